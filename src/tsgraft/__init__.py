@@ -1,0 +1,20 @@
+"""Multivariate probabilistic forecasting on frozen foundation models."""
+
+from typing import TYPE_CHECKING, Any
+
+from tsgraft.errors import TsgraftError
+
+if TYPE_CHECKING:
+    from tsgraft.api import fit, load
+
+__version__ = "0.1.0"
+__all__ = ["TsgraftError", "__version__", "fit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on use, so that `tsgraft --help` does not wait for torch.
+    if name in ("fit", "load"):
+        from tsgraft import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'tsgraft' has no attribute {name!r}")

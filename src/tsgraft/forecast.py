@@ -1,0 +1,54 @@
+"""What every model returns, and what all metrics, files and plots read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+DECILES = tuple(step / 10 for step in range(1, 10))
+TABLE_LEVELS = (0.05, *DECILES, 0.95)
+SCORED_LEVELS = tuple(step / 20 for step in range(1, 20))
+
+
+@dataclass(frozen=True)
+class Forecast:
+    mean: Tensor  # [batch, time, channel]
+    quantiles: Tensor | None = None  # [batch, time, channel, level], ascending
+    levels: tuple[float, ...] = ()
+    samples: Tensor | None = None  # [batch, time, channel, sample]
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Forecast":
+        """Apply one change to every tensor, each seen as [batch, time, channel, any]."""
+        quantiles, samples = (
+            None if part is None else change(part) for part in (self.quantiles, self.samples)
+        )
+        return Forecast(change(self.mean[..., None])[..., 0], quantiles, self.levels, samples)
+
+    def at(self, levels: Sequence[float]) -> Tensor:
+        """Quantiles at any levels: linear in the normal score between and beyond those held."""
+        if self.quantiles is None:
+            return self.mean[..., None].expand(*self.mean.shape, len(levels))
+        if tuple(levels) == self.levels:
+            return self.quantiles
+        held, wanted = (
+            torch.special.ndtri(torch.tensor(x, dtype=torch.float64)) for x in (self.levels, levels)
+        )
+        return interpolate(wanted, held, self.quantiles)
+
+    @staticmethod
+    def cat(parts: Sequence["Forecast"], dim: int = 0) -> "Forecast":
+        def join(name: str) -> Tensor | None:
+            tensors = [getattr(part, name) for part in parts]
+            return None if tensors[0] is None else torch.cat(tensors, dim)
+
+        mean = torch.cat([part.mean for part in parts], dim)
+        return Forecast(mean, join("quantiles"), parts[0].levels, join("samples"))
+
+
+def interpolate(at: Tensor, knots: Tensor, values: Tensor) -> Tensor:
+    """Read `values[..., knot]` at the points `at[..., point]`, extending the end segments."""
+    upper = torch.searchsorted(knots, at.contiguous()).clamp(1, len(knots) - 1)
+    weight = ((at - knots[upper - 1]) / (knots[upper] - knots[upper - 1])).to(values)
+    upper = upper.to(values.device).expand(*values.shape[:-1], -1)
+    return torch.lerp(values.gather(-1, upper - 1), values.gather(-1, upper), weight)
