@@ -1,0 +1,160 @@
+"""The one windowing base under every data set."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule
+
+from tsgraft.data.scaling import Scaler
+from tsgraft.data.splits import Split, cutoffs_between
+from tsgraft.data.table import Schema, Table
+from tsgraft.data.windows import Panel, Task, Windows
+from tsgraft.errors import TsgraftError
+
+_FULL_WINDOWS_WANTED = 2000  # with fewer, windows whose context is only partly filled are trained on too
+
+
+class WindowDataModule(LightningDataModule):
+    """Splits, standardises and windows the table that a subclass loads.
+
+    Every loader yields `Windows`, and the same ones on every rank: models share the work out themselves.
+    """
+
+    def __init__(
+        self,
+        horizon: int = 24,
+        context: int | None = None,
+        val_share: float = 0.1,
+        test_share: float = 0.2,
+        val_windows: int | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        super().__init__()
+        for name, value in dict(
+            horizon=horizon, context=context, val_windows=val_windows, batch_size=batch_size
+        ).items():
+            if (value is not None or name == "horizon") and not (isinstance(value, int) and value > 0):
+                raise TsgraftError(f"data.{name} must be a whole number above 0, not {value!r}.")
+        self.horizon, self.context = horizon, context
+        self.val_share, self.test_share = val_share, test_share
+        self.val_windows, self.batch_size = val_windows, batch_size
+        self.draw: Callable[[], Any] = self._random_batch  # a model's current stage takes this over
+        self._panel: Panel | None = None
+
+    def load_table(self, schema: Schema | None = None) -> Table:
+        """Read or generate the table. With `schema`, read it as a saved model expects it."""
+        raise NotImplementedError
+
+    def choose_split(self, table: Table) -> Split:
+        return Split.by_share(table, self.horizon, self.val_share, self.test_share)
+
+    def setup(self, stage: str | None = None) -> None:
+        if self._panel is not None:
+            return
+        table = self.load_table()
+        self.split = self.choose_split(table)
+        scaler = Scaler.fit(table, self.split.scaling_rows(table))
+        targets = table.values[table.ticks < self.split.val, : len(table.schema.targets)]
+        for name, empty in zip(table.schema.targets, np.isnan(targets).all(axis=0), strict=True):
+            if empty:
+                raise TsgraftError(
+                    f"The target {name!r} has no value in the training part (the first {len(targets)} rows). "
+                    "Leave it out with data.targets=[...], or drop the rows before it starts."
+                )
+        counts = not ((targets < 0) | (targets % 1 > 0)).any()
+        context = self.context or self.split.fitting_context(table, self.horizon)
+        self._panel = Panel(table, scaler, Task(table.schema, context, self.horizon, counts))
+        self._cut_windows()
+
+    @property
+    def panel(self) -> Panel:
+        self.setup()
+        assert self._panel is not None
+        return self._panel
+
+    @property
+    def task(self) -> Task:
+        return self.panel.task
+
+    def place(self, dtype: torch.dtype, device: torch.device) -> None:
+        """Hold the values in the precision and on the device that the model works in."""
+        if self.panel.padded.dtype != dtype:
+            self._panel = Panel(self.panel.table, self.panel.scaler, self.task, dtype)
+            self._cut_windows()
+        self.panel.to(device)
+
+    def _cut_windows(self) -> None:
+        table, task, split = self.panel.table, self.task, self.split
+        history = task.context
+        train = cutoffs_between(table, task.horizon, None, split.val, history)
+        lengths = split.training_rows(table)
+        if len(train) < _FULL_WINDOWS_WANTED or np.median(lengths) < history + task.horizon:
+            history = max(2, min(history, (int(np.median(lengths[lengths > 0])) - task.horizon) // 4))
+            train = cutoffs_between(table, task.horizon, None, split.val, history)
+        scaled_on = split.scaling_rows(table)
+        val = cutoffs_between(table, task.horizon, split.val, split.test, scaled_on)
+        test = cutoffs_between(table, task.horizon, split.test, split.end, scaled_on)
+        for name, cutoffs in dict(training=train, validation=val, test=test).items():
+            if not len(cutoffs):
+                raise TsgraftError(
+                    f"The {name} part has no {task.horizon} rows in a row with an observed target. "
+                    "Lower data.horizon, or move the parts with data.val_share and data.test_share."
+                )
+        self.train, self.val, self.test = (Windows.at(self.panel, part) for part in (train, val, test))
+        wanted = self.val_windows or int(np.clip(2**17 // (task.horizon * task.n_targets), 256, 1024))
+        self.sample_share = min(1.0, wanted / len(val))
+        # The fixed subsample on which stages are judged and intervals calibrated.
+        lottery = self.val.lottery
+        self.sample_share = max(self.sample_share, float(np.nextafter(lottery.min(), 1)))
+        self.val_sample = self.val[lottery < self.sample_share]
+
+    def _random_batch(self) -> Windows:
+        return self.train[torch.randint(len(self.train), (self.batch_size or 32,)).numpy()]
+
+    def train_dataloader(self) -> "Draws":
+        return Draws(self)
+
+    def val_dataloader(self) -> "Batches":
+        return Batches(self.val_sample, self.batch_size)
+
+    def test_dataloader(self) -> "Batches":
+        return Batches(self.test, self.batch_size)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        self.panel.to(device)
+        return batch
+
+
+class Draws:
+    """Training batches, each drawn when it is asked for. An epoch is a fixed number of steps."""
+
+    def __init__(self, data: WindowDataModule, steps: int = 1000) -> None:
+        self.data, self.steps = data, steps
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.data.draw() for _ in range(self.steps))
+
+    # A draw depends on the model's step count alone, so there is no position to restore.
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+
+class Batches:
+    """Every window once, in order of time."""
+
+    def __init__(self, windows: Windows, size: int | None) -> None:
+        self.windows, self.size = windows, size or windows.batch_size
+
+    def __len__(self) -> int:
+        return -(-len(self.windows) // self.size)
+
+    def __iter__(self) -> Iterator[Windows]:
+        return self.windows.batches(self.size)

@@ -1,0 +1,66 @@
+"""Standardisation of each series and channel by its training rows."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tsgraft.data.table import Table
+
+_BLOCK_VALUES = 2**22  # work on this many values at once, to bound temporary memory
+
+
+@dataclass(frozen=True)
+class Scaler:
+    keys: tuple[str, ...]  # each series' id as text
+    loc: np.ndarray  # [series, channel]
+    scale: np.ndarray
+    naive_error: np.ndarray  # mean absolute one-step change, standardised: the unit of MASE
+
+    @classmethod
+    def fit(cls, table: Table, rows: np.ndarray) -> "Scaler":
+        """Statistics of the first `rows[i]` rows of each series i."""
+        lengths = np.diff(table.bounds)
+        series = np.repeat(np.arange(len(lengths)), lengths)
+        seen = np.arange(len(series)) - table.bounds[series] < rows[series]
+        width = max(1, _BLOCK_VALUES // max(1, seen.sum()))
+        blocks = [
+            _statistics(table.values[seen, start : start + width], series[seen], len(lengths))
+            for start in range(0, table.values.shape[1], width)
+        ]
+        loc, deviation, change = np.concatenate(blocks, axis=-1)
+        loc = np.nan_to_num(loc)
+        # A channel that never moved has no deviation to divide by, so its level is its unit.
+        scale = np.where(deviation > 0, deviation, np.where(loc != 0, np.abs(loc), 1.0))
+        keys = ("",) if table.ids is None else tuple(map(str, table.ids))
+        return cls(keys, loc, scale, change / scale)
+
+    def updated_by(self, trained: "Scaler") -> "Scaler":
+        """These series, with the trained statistics for every id that has them."""
+        source = pd.Index(trained.keys).get_indexer(pd.Index(self.keys))
+        pairs = zip(self.arrays().values(), trained.arrays().values(), strict=True)
+        return Scaler(self.keys, *(np.where(source[:, None] >= 0, old[source], new) for new, old in pairs))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"loc": self.loc, "scale": self.scale, "naive_error": self.naive_error}
+
+    def standardise(self, table: Table, out: np.ndarray) -> None:
+        """The subtraction is in float64, so small changes near 1e9 survive in a float32 `out`."""
+        block = max(1, _BLOCK_VALUES // table.values.shape[1])
+        for series, (first, end) in enumerate(zip(table.bounds[:-1], table.bounds[1:], strict=True)):
+            for start in range(first, end, block):
+                rows = slice(start, min(start + block, end))
+                out[rows] = (table.values[rows] - self.loc[series]) / self.scale[series]
+
+    @cached_property
+    def lots(self) -> np.ndarray:
+        """A number in [0, 1) for each id, the same in every process and file."""
+        return np.array([zlib.crc32(key.encode()) / 2**32 for key in self.keys])
+
+
+def _statistics(values: np.ndarray, series: np.ndarray, count: int) -> np.ndarray:
+    groups = pd.DataFrame(values).groupby(series)
+    parts = groups.mean(), groups.std(ddof=0), groups.diff().abs().groupby(series).mean()
+    return np.stack([part.reindex(range(count)).to_numpy() for part in parts])

@@ -1,0 +1,83 @@
+"""Where the training, validation and test parts end, and which windows belong to each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsgraft.data.table import Table
+from tsgraft.errors import TsgraftError
+
+LONGEST_CONTEXT = 512
+SHORTEST_CONTEXT = 4
+_SPARE_WINDOWS = 4  # a part holds the horizon and this many more rows, where the data allows
+
+
+@dataclass(frozen=True)
+class Split:
+    """The first tick of the validation and test parts. All series share them, so none sees another's future."""
+
+    val: int
+    test: int
+    end: int | None = None  # the first tick that is no longer a test target
+
+    @classmethod
+    def by_share(cls, table: Table, horizon: int, val: float, test: float) -> "Split":
+        """Shares of the rows, widened where a part would be too short for the horizon."""
+        if not (val > 0 and test > 0 and val + test < 1):
+            raise TsgraftError(
+                f"data.val_share and data.test_share must be above 0 and sum to less than 1, not {val} and {test}."
+            )
+        ticks, rows = np.sort(table.ticks), len(table.ticks)
+        length = int(np.diff(table.bounds).max())
+        least = 3 * horizon + 2 * SHORTEST_CONTEXT
+        if length < least:
+            longest = (length - 2 * SHORTEST_CONTEXT) // 3
+            cure = (
+                f"Set data.horizon={longest} or less, or bring more rows."
+                if longest > 0
+                else "Bring more rows."
+            )
+            raise TsgraftError(
+                f"Too few rows: training, validating and testing at data.horizon={horizon} needs {least}, "
+                f"and the longest series has {length}. {cure}"
+            )
+        part = horizon + min(_SPARE_WINDOWS, (length - least) // 4)
+        test_start = min(int(ticks[rows - max(1, int(test * rows))]), int(ticks[-1]) + 1 - part)
+        val_start = int(ticks[int(round(1 - val - test, 12) * rows)])
+        return cls(min(val_start, test_start - part), test_start)
+
+    def training_rows(self, table: Table) -> np.ndarray:
+        """How many of each series' rows lie in the training part."""
+        return np.clip(self.val - table.ticks[table.bounds[:-1]], 0, np.diff(table.bounds))
+
+    def scaling_rows(self, table: Table) -> np.ndarray:
+        """The training rows; for a series that starts too late to have enough, its first rows."""
+        rows = self.training_rows(table)
+        warm_up = min(32, max(2, int(rows.max())))
+        return np.minimum(np.maximum(rows, warm_up), np.diff(table.bounds))
+
+    def fitting_context(self, table: Table, horizon: int) -> int:
+        """The longest context that the training part can fill and still hold a horizon."""
+        rows = int(self.training_rows(table).max())
+        return int(np.clip(rows - horizon - rows // 8, SHORTEST_CONTEXT, LONGEST_CONTEXT))
+
+
+def cutoffs_between(
+    table: Table, horizon: int, first: int | None, end: int | None, history: np.ndarray | int
+) -> np.ndarray:
+    """Rows after which a whole horizon lies in the ticks [first, end), in order of time.
+
+    A window needs `history` rows of its series up to the cutoff, and at least one observed target.
+    """
+    lengths = np.diff(table.bounds)
+    row = np.arange(len(table.ticks))
+    usable = row + 1 - np.repeat(table.bounds[:-1] + history, lengths) >= 0
+    usable &= row + horizon < np.repeat(table.bounds[1:], lengths)
+    if first is not None:
+        usable &= table.ticks + 1 >= first
+    if end is not None:
+        usable &= table.ticks + horizon < end
+    cutoffs = row[usable]
+    observed = np.cumsum(~np.isnan(table.values[:, : len(table.schema.targets)]).all(axis=1))
+    cutoffs = cutoffs[observed[cutoffs + horizon] > observed[cutoffs]]
+    return cutoffs[np.argsort(table.ticks[cutoffs], kind="stable")]

@@ -1,0 +1,160 @@
+"""Windows over a standardised table. They are row numbers until a model reads them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tsgraft.data.scaling import Scaler
+from tsgraft.data.table import Schema, Table
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a model needs to know of the data in order to be built."""
+
+    schema: Schema
+    context: int
+    horizon: int
+    counts: bool = False  # the targets' training rows are whole numbers, none below zero
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.schema.targets)
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.schema.channels)
+
+
+class Panel:
+    """A table's standardised values as tensors, padded so that every window is a view."""
+
+    def __init__(self, table: Table, scaler: Scaler, task: Task, dtype: torch.dtype = torch.float32) -> None:
+        self.table, self.scaler, self.task = table, scaler, task
+        self.series = np.repeat(np.arange(len(table.bounds) - 1), np.diff(table.bounds))
+        rows = len(table.values)
+        self.padded = torch.full(
+            (task.context + rows + task.horizon, task.n_channels), torch.nan, dtype=dtype
+        )
+        self.values = self.padded[task.context : task.context + rows]
+        scaler.standardise(table, out=self.values.numpy())
+        self.loc, self.scale = torch.from_numpy(scaler.loc), torch.from_numpy(scaler.scale)
+
+    def to(self, device: torch.device) -> None:
+        """Keep the values on the device, so that a step copies row numbers only."""
+        self.padded = self.padded.to(device)
+        self.values = self.padded[self.task.context : self.task.context + len(self.series)]
+
+    def read(self, cutoffs: np.ndarray, first: int, length: int, channels: slice = slice(None)) -> Tensor:
+        """`length` rows from `first` rows after each cutoff; NaN outside the cutoff's own series."""
+        device = self.padded.device
+        views = self.padded[:, channels].unfold(0, length, 1).transpose(1, 2)
+        starts = torch.as_tensor(cutoffs + first + self.task.context).to(device, non_blocking=True)
+        values = views.index_select(0, starts)
+        if len(self.table.bounds) > 2:
+            rows = cutoffs[:, None] + first + np.arange(length)
+            series = self.series[cutoffs, None]
+            foreign = (rows < self.table.bounds[series]) | (rows >= self.table.bounds[series + 1])
+            values.masked_fill_(torch.from_numpy(foreign).to(device, non_blocking=True)[..., None], torch.nan)
+        return values
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A split, or a batch of it. Tensors are [batch, time, channel], standardised, NaN where missing.
+
+    Channels are in the schema's order, so the targets come first. Each tensor is gathered on first use.
+    """
+
+    panel: Panel = field(repr=False)
+    cutoffs: np.ndarray  # the row of each window's last observation
+    index: np.ndarray  # each window's position in its split, for models that cache by window
+
+    @classmethod
+    def at(cls, panel: Panel, cutoffs: np.ndarray) -> "Windows":
+        return cls(panel, cutoffs, np.arange(len(cutoffs)))
+
+    def __len__(self) -> int:
+        return len(self.cutoffs)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Windows":
+        return replace(self, cutoffs=self.cutoffs[which], index=self.index[which])
+
+    def batches(self, size: int | None = None) -> Iterator["Windows"]:
+        """Consecutive batches; by default of about a million values each."""
+        size = size or self.batch_size
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    @property
+    def batch_size(self) -> int:
+        task = self.panel.task
+        return max(1, 2**20 // ((task.context + task.horizon) * task.n_channels))
+
+    def thinned(self, count: int) -> "Windows":
+        """At most `count` windows, spread over the split without falling in step with any season."""
+        if len(self) <= count:
+            return self
+        return self[np.sort(np.argsort(self.lottery, kind="stable")[:count])]
+
+    @property
+    def lottery(self) -> np.ndarray:
+        """A fixed number in [0, 1) a window, from its time and id; the low ones are evenly spread."""
+        golden_ratio = (5**0.5 - 1) / 2
+        return (self.ticks * golden_ratio + self.panel.scaler.lots[self.series]) % 1
+
+    @property
+    def series(self) -> np.ndarray:
+        return self.panel.series[self.cutoffs]
+
+    @property
+    def ticks(self) -> np.ndarray:
+        return self.panel.table.ticks[self.cutoffs]
+
+    @cached_property
+    def context(self) -> Tensor:
+        return self.recent(self.panel.task.context)
+
+    def recent(self, steps: int) -> Tensor:
+        """The last `steps` rows of the context, without gathering the others."""
+        return self.panel.read(self.cutoffs, 1 - steps, steps)
+
+    @cached_property
+    def target(self) -> Tensor:
+        task = self.panel.task
+        return self.panel.read(self.cutoffs, 1, task.horizon, slice(task.n_targets))
+
+    @cached_property
+    def known(self) -> Tensor:
+        """The known covariates over the horizon."""
+        task, table = self.panel.task, self.panel.table
+        channels = slice(task.n_channels - len(task.schema.known), None)
+        values = self.panel.read(self.cutoffs, 1, task.horizon, channels)
+        if table.ahead is None or not table.ahead.size:
+            return values
+        series = self.series[:, None]
+        beyond = self.cutoffs[:, None] + 1 + np.arange(task.horizon) - table.bounds[series + 1]
+        given = (beyond >= 0) & (beyond < table.ahead.shape[1])
+        ahead = torch.from_numpy(table.ahead[series, beyond * given])
+        ahead = (ahead - self.loc[..., channels]) / self.scale[..., channels]
+        return torch.where(torch.from_numpy(given).to(values.device)[..., None], ahead.to(values), values)
+
+    @cached_property
+    def calendar(self) -> Tensor:
+        """Seasonal phases over the horizon: [batch, time, feature]."""
+        ticks = self.ticks[:, None] + 1 + np.arange(self.panel.task.horizon)
+        distinct, where = np.unique(ticks, return_inverse=True)
+        phases = self.panel.table.calendar(distinct)[where.reshape(ticks.shape)]
+        return torch.from_numpy(phases).to(self.panel.padded)
+
+    @property
+    def loc(self) -> Tensor:
+        """[batch, 1, channel], float64, on the CPU: a raw value is `standardised * scale + loc`."""
+        return self.panel.loc[self.series, None]
+
+    @property
+    def scale(self) -> Tensor:
+        return self.panel.scale[self.series, None]

@@ -1,0 +1,133 @@
+"""The LightningModule under every model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule
+from torch import nn
+
+from tsgraft.data.datamodule import WindowDataModule
+from tsgraft.data.missing import masked_mse
+from tsgraft.data.windows import Task, Windows
+from tsgraft.forecast import Forecast
+from tsgraft.training.distributed import map_sharded
+from tsgraft.training.stage import Schedule, Stage
+
+
+class ForecastModule(LightningModule):
+    """Owns the steps, the calibration and the scores. A model supplies `forward` and `stages`."""
+
+    input_dtype = torch.float32
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.task = task
+        self.schedule = Schedule()
+        self.findings: dict[str, Any] = {}  # what the fit found, as JSON; saved, reported and logged
+        # Lightning's DDP and its step count both need a parameter, which some models lack.
+        self.anchor = nn.Parameter(torch.zeros(()))
+        self.stage: Stage | None = None
+        self._position = {"stage": 0, "step": 0}
+        self._resumed_stage: dict[str, Any] | None = None
+
+    def forward(self, batch: Windows) -> Forecast:
+        """The uncalibrated forecast of the targets: a function of each window alone, without randomness."""
+        raise NotImplementedError
+
+    def stages(self, data: WindowDataModule) -> list[Stage]:
+        """The parts of the fit, in order. They may read `data.train`, `data.val` and `data.val_sample`."""
+        return []
+
+    @torch.no_grad()
+    def forecast(self, windows: Windows, forward: Callable[[Windows], Forecast] | None = None) -> Forecast:
+        """`forward` on any number of windows, shared among the ranks."""
+        forward = forward or self.forward
+        return map_sharded(lambda part: Forecast.cat([*map(forward, windows[part].batches())]), len(windows))
+
+    def mse(self, windows: Windows, forward: Callable[[Windows], Forecast] | None = None) -> float:
+        return masked_mse(self.forecast(windows, forward).mean, windows.target).item()
+
+    @property
+    def data(self) -> WindowDataModule:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # Each stage has its own optimiser. Stepping this one advances the trainer's step count.
+        return torch.optim.SGD([self.anchor], lr=0.0)
+
+    def on_fit_start(self) -> None:
+        self.data.place(self.input_dtype, self.device)
+        self.data.draw = self._draw
+        self._stages = self.stages(self.data)
+        self._enter_stage()
+
+    def _seed(self) -> np.random.Generator:
+        random = np.random.default_rng([self.schedule.seed, *self._position.values()])
+        torch.manual_seed(int(random.integers(2**62)))
+        return random
+
+    def _enter_stage(self, cut_short: bool = False) -> None:
+        """Run stages until one needs steps, or none is left."""
+        while self._position["stage"] < len(self._stages):
+            self.stage = self._stages[self._position["stage"]]
+            self._seed()
+            self.stage.begin()
+            if self._resumed_stage is None:
+                self._seed()
+                self.stage.start()
+            else:
+                self.stage.load_state_dict(self._resumed_stage)
+                self._resumed_stage = None
+            if not (self.stage.done or cut_short):
+                return
+            self._leave_stage()
+        self.stage, self._stages = None, []
+        self.trainer.should_stop = True
+
+    def _leave_stage(self) -> None:
+        assert self.stage is not None
+        self.stage.finish()
+        self._position = {"stage": self._position["stage"] + 1, "step": 0}
+
+    def _draw(self) -> Any:
+        assert self.stage is not None
+        self._position["step"] += 1
+        return self.stage.draw(self._seed())
+
+    def training_step(self, batch: Any, batch_idx: int) -> None:
+        assert self.stage is not None
+        self.log_figures(self.stage.step(batch))
+        self.optimizers().step()  # type: ignore[union-attr]
+
+    def log_figures(self, figures: dict[str, float]) -> None:
+        """Send figures to the loggers, under the current stage's name."""
+        assert self.stage is not None
+        for logger in self.loggers if figures else ():
+            logger.log_metrics({f"{self.stage.name}/{k}": v for k, v in figures.items()}, self.global_step)
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        # Callbacks have had their turn, so one of them may have ended the stage.
+        if self.stage is not None and self.stage.done:
+            self._leave_stage()
+            self._enter_stage()
+
+    def on_fit_end(self) -> None:
+        if self.stage is not None:
+            # A limit of the trainer ended the fit. The remaining stages still run, without steps.
+            self._leave_stage()
+            self._enter_stage(cut_short=True)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stage = None if self.stage is None else self.stage.state_dict()
+        checkpoint["stages"] = {"position": self._position, "state": stage, "findings": self.findings}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = checkpoint["stages"]
+        self._position, self._resumed_stage, self.findings = (
+            saved["position"],
+            saved["state"],
+            saved["findings"],
+        )
