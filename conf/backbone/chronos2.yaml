@@ -1,0 +1,5 @@
+# Amazon's Chronos-2: 120 M parameters, 21 quantiles.
+_target_: tsgraft.backbones.chronos2.Chronos2
+name: amazon/chronos-2  # a hub id or a local folder
+revision: null
+memory_mb: 256  # for activations; past it, gradients are recomputed

@@ -1,0 +1,5 @@
+# Amazon's Chronos-Bolt: 9 M parameters at its smallest, nine quantiles.
+_target_: tsgraft.backbones.chronos_bolt.ChronosBolt
+name: amazon/chronos-bolt-tiny  # a hub id or a local folder
+revision: null
+memory_mb: 256  # for activations; past it, gradients are recomputed

@@ -1,0 +1,191 @@
+"""The interface of every frozen model: windows in, a differentiable forecast out."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from tsgraft.backbones import cache
+from tsgraft.backbones.checkpoint import Checkpoint
+from tsgraft.backbones.network import Network, left_pad
+from tsgraft.backbones.rollout import roll_out
+from tsgraft.errors import TsgraftError
+from tsgraft.forecast import Forecast
+
+Batches = Iterable[tuple[Tensor, Tensor]]
+PRECISIONS = ("auto", "fp32", "bf16")
+_CPU = torch.device("cpu")
+_CACHE_FORMAT = 1  # raise it with any change to what a backbone computes
+
+
+class Backbone(nn.Module):
+    """A subclass names its default weights and builds a `Network` from them.
+
+    The network loads on first use and is not a submodule, so no optimiser, `train()` or `state_dict()`
+    ever reaches it.
+    """
+
+    label: ClassVar[str]
+    default_name: ClassVar[str]
+    needs_head: ClassVar[bool] = False
+    bf16_is_accurate: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        context: int,
+        horizon: int,
+        name: str | None = None,
+        revision: str | None = None,
+        precision: str = "auto",
+        memory_mb: int = 256,
+    ) -> None:
+        super().__init__()
+        if precision not in PRECISIONS:
+            raise TsgraftError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
+        for option, value in {"context": context, "horizon": horizon, "memory_mb": memory_mb}.items():
+            if not isinstance(value, int) or value < 1:
+                raise TsgraftError(f"A backbone's {option} must be a whole number above 0, not {value!r}.")
+        self.context, self.horizon, self.precision, self.memory_mb = context, horizon, precision, memory_mb
+        self.name, self.revision = str(name or self.default_name), revision
+        self._networks: dict[torch.device, Network] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_networks": {}}  # a copy loads its own
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint.find(self.name, self.revision)
+
+    def build(self) -> Network:
+        raise NotImplementedError
+
+    def options(self) -> tuple[Any, ...]:
+        """Whatever else of a subclass's changes its forecasts."""
+        return ()
+
+    def fit_head(self, train: Batches, val: Batches) -> None:
+        """Fit what the model lacks to forecast. Most lack nothing."""
+
+    def network(self, device: torch.device = _CPU) -> Network:
+        if device not in self._networks:
+            # Weights made in inference mode could never join a graph, and libraries draw random ones first.
+            with (
+                torch.inference_mode(False),
+                torch.no_grad(),
+                torch.autocast(device.type, enabled=False),
+                torch.random.fork_rng(devices=[]),
+                self.checkpoint.explained(self.label),
+            ):
+                network = self.build().requires_grad_(False).eval()
+                self._networks[device] = network.to(device, self._dtype(device))
+        return self._networks[device]
+
+    def pinned(self) -> dict[str, Any]:
+        """Constructor arguments that give exactly these weights again."""
+        return {"name": self.checkpoint.name, "revision": self.checkpoint.commit}
+
+    def fingerprint(self) -> str:
+        """A hash of the frozen weights as they are in memory."""
+        network = next(reversed(self._networks.values()), None) or self.network()
+        return cache.digest(*network.state_dict().values())
+
+    def forward(self, x: Tensor) -> Forecast:
+        """Forecast windows [batch, time, channel] from their last `context` steps. NaN is a missing value."""
+        with torch.autocast(x.device.type, enabled=False):
+            return self._as_forecast(self._predict(self._series(x)))
+
+    @torch.no_grad()
+    def cached(self, x: Tensor) -> Forecast:
+        """The same without gradients, computing only the windows that no job has computed before."""
+        if cache.folder() is None or not x.numel():
+            return self(x)
+        setting = self._cache_key(x.device, *self.options(), *self.state_dict().values())
+        keys = [cache.digest(setting, window) for window in self._series(x).cpu()]
+        known = cache.read(keys)
+        if new := {key: row for row, key in enumerate(keys) if key not in known}:
+            forecast = self(x[list(new.values())])
+            values = forecast.mean if forecast.quantiles is None else forecast.quantiles
+            computed = dict(zip(new, values.transpose(1, 2).flatten(1).cpu(), strict=True))
+            cache.write(computed)
+            known |= computed
+        values = torch.stack([known[key] for key in keys]).to(x.device)
+        return self._as_forecast(values.view(len(x), x.shape[2], self.horizon, -1))
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """Read from the config alone, so that a job served by the cache never loads weights."""
+        return ()
+
+    def _cache_key(self, device: torch.device, *more: Any) -> str:
+        setting = _CACHE_FORMAT, self.label, self.checkpoint.identity, self.context, self.horizon
+        return cache.digest(*setting, self._dtype(device), *more)
+
+    def _dtype(self, device: torch.device) -> torch.dtype:
+        automatic = self.precision == "auto" and self.bf16_is_accurate and has_bf16(device)
+        return torch.bfloat16 if automatic or self.precision == "bf16" else torch.float32
+
+    def _series(self, x: Tensor) -> Tensor:
+        if x.ndim != 3:
+            raise TsgraftError(f"A backbone takes [batch, time, channel], not the shape {list(x.shape)}.")
+        series = x[:, -self.context :].mT.float()
+        return left_pad(series, max(1, series.shape[-1]))
+
+    def _as_forecast(self, values: Tensor) -> Forecast:
+        values = values.transpose(1, 2)
+        return Forecast(values.mean(-1), values, self.levels) if self.levels else Forecast(values[..., 0])
+
+    def _predict(self, series: Tensor) -> Tensor:
+        """From [batch, channel, time] to [batch, channel, horizon, level]."""
+        return self._roll_out(series.flatten(0, 1)).unflatten(0, series.shape[:2])
+
+    def _roll_out(self, series: Tensor) -> Tensor:
+        if not series.numel():
+            return series.new_zeros(*series.shape[:-1], self.horizon, len(self.levels) or 1)
+        network = self.network(series.device)
+        series = series[..., -network.longest :]
+        passes = -(-self.horizon // network.steps)
+        return self._in_chunks(partial(roll_out, network, horizon=self.horizon), series, passes)
+
+    def _in_chunks(self, compute: Callable[[Tensor], Tensor], series: Tensor, passes: int = 1) -> Tensor:
+        """Apply `compute` along the first dimension, in chunks that suit the cache and the memory budget."""
+        network = self.network(series.device)
+        tokens = series[0, ..., 0].numel() * network.tokens(series.shape[-1], self.horizon)
+        # A GPU has memory to spare, and only large batches keep it busy.
+        floats = (self.memory_mb << 18) * (1 if series.is_cpu else 8)
+        size = floats // (4 * tokens * network.width)
+        if series.is_cpu:
+            size = min(size, network.cache_floats * torch.get_num_threads() // (tokens * network.width))
+        room = len(series)
+        if series.requires_grad and torch.is_grad_enabled():
+            room = floats // (tokens * network.kept * passes)
+            size = min(size, room)
+        chunks = series.chunk(-(-len(series) // max(1, size)))
+        # A backward pass runs in reverse: the graphs kept, those of the last chunks, are freed first.
+        recomputed = -(-max(0, len(series) - room) // len(chunks[0])) if len(chunks) > 1 else 0
+        parts = [_Recomputed.apply(compute, chunk) for chunk in chunks[:recomputed]]
+        return torch.cat(parts + [compute(chunk) for chunk in chunks[recomputed:]])
+
+
+class _Recomputed(torch.autograd.Function):
+    """Keeps only its input for the backward pass. torch's own checkpointing imports the compiler."""
+
+    @staticmethod
+    def forward(ctx: Any, compute: Callable[[Tensor], Tensor], series: Tensor) -> Tensor:
+        ctx.compute = compute
+        ctx.save_for_backward(series)
+        return compute(series.detach())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        series = ctx.saved_tensors[0].detach().requires_grad_()
+        with torch.enable_grad():
+            return None, torch.autograd.grad(ctx.compute(series), series, gradient)[0]
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bf16, rather than emulating it."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

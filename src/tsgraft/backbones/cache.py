@@ -1,0 +1,116 @@
+"""The disk cache that all jobs share. It holds raw arrays, and no fault in it ever stops a job."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import diskcache
+import numpy as np
+import platformdirs
+import torch
+import xxhash
+from torch import Tensor
+
+from tsgraft.errors import TsgraftError
+
+_CHECKSUM_BYTES = 8
+_DAMAGE = {"SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"}
+
+
+def folder() -> Path | None:
+    """Where the cache lies, or None when it is off."""
+    root = os.environ.get("TSGRAFT_CACHE") or platformdirs.user_cache_dir("tsgraft")
+    return None if root == "off" else Path(root).expanduser().absolute() / "backbones"
+
+
+def digest(*parts: Any) -> str:
+    """A key made of tensors' contents and of anything else's `repr`."""
+    state = xxhash.xxh3_128()
+    for part in parts:
+        if isinstance(part, Tensor):
+            state.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+            part = part.shape, part.dtype
+        state.update(repr(part).encode())
+    return state.hexdigest()
+
+
+def read(keys: Sequence[str]) -> dict[str, Tensor]:
+    """The flat float32 tensors that are stored whole under any of the keys."""
+    found = {}
+    if place := folder():
+        with _surviving(place):
+            store = _open(place, _size_limit())
+            for key in keys:
+                entry = store.get(key)
+                if entry and entry[:_CHECKSUM_BYTES] == _checksum(key, data := entry[_CHECKSUM_BYTES:]):
+                    found[key] = torch.from_numpy(np.frombuffer(data, np.float32).copy())
+    return found
+
+
+def write(tensors: Mapping[str, Tensor]) -> None:
+    if place := folder():
+        with _surviving(place):
+            store = _open(place, limit := _size_limit())
+            with store.transact():
+                for key, tensor in tensors.items():
+                    data = tensor.float().cpu().numpy().tobytes()
+                    if len(data) < limit:
+                        store.set(key, _checksum(key, data) + data)
+            if store.volume() > limit:
+                store.cull()
+
+
+def _checksum(key: str, data: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(key.encode() + data)
+
+
+def _size_limit() -> int:
+    text = os.environ.get("TSGRAFT_CACHE_MB", "2048")
+    if not text.isdecimal():
+        raise TsgraftError(f"TSGRAFT_CACHE_MB must be a whole number of megabytes, not {text!r}.")
+    return int(text) << 20
+
+
+class _BytesOnly(diskcache.Disk):
+    """diskcache would unpickle an entry that claims to be a pickle."""
+
+    def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> bytes | None:
+        return value if isinstance(value, bytes) else None
+
+
+@lru_cache(maxsize=1)
+def _open(place: Path, size_limit: int) -> diskcache.Cache:
+    return diskcache.Cache(
+        place,
+        timeout=10,
+        disk=_BytesOnly,
+        size_limit=size_limit,
+        cull_limit=0,  # once a write is enough
+        disk_min_file_size=1 << 30,  # one file, so that a killed writer leaves no strays
+        sqlite_mmap_size=0,  # a mapped file that is cut short kills its readers
+        sqlite_cache_size=512,
+    )
+
+
+@contextmanager
+def _surviving(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, diskcache.Timeout, OSError) as error:
+        _open.cache_clear()
+        damaged = getattr(error, "sqlite_errorname", None) in _DAMAGE
+        _warn_once(f"The cache in {place} is {'being rebuilt' if damaged else 'not usable'}: {error!r}")
+        if damaged:
+            for file in place.glob(f"{diskcache.core.DBNAME}*"):
+                with suppress(OSError):
+                    file.unlink()
+
+
+@lru_cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)

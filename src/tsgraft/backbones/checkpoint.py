@@ -1,0 +1,132 @@
+"""Finding a model's files, in a folder or on the Hugging Face hub, and reading them strictly."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from tsgraft.errors import TsgraftError
+
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # a hub id, or the absolute path of `folder`
+    folder: Path
+    commit: str | None = None
+
+    @classmethod
+    def find(cls, name: str, revision: str | None) -> "Checkpoint":
+        """A local folder, else the hub's cache, and only then the network."""
+        folder = Path(name).expanduser().absolute()
+        if folder.is_dir():
+            if not _is_whole(folder):
+                raise TsgraftError(f"The folder {folder} lacks {CONFIG} or {WEIGHTS}. Check backbone.name.")
+            return cls(str(folder), folder)
+        try:
+            folder = _cached(name, revision) or _download(name, revision)
+        except Exception as error:  # the hub client raises its own, its HTTP library's and the system's
+            raise TsgraftError(
+                f"{name} (revision {revision or 'main'}) is no folder, and the Hugging Face hub did not supply "
+                f"it ({type(error).__name__}). Check the name and the network, or put its {CONFIG} and "
+                f"{WEIGHTS} in a folder and set backbone.name to that."
+            ) from error
+        return cls(name, folder, folder.name)
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return json.loads((self.folder / CONFIG).read_text())
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes whenever the files do."""
+        if self.commit:
+            return self.commit
+        digest = xxhash.xxh3_128((self.folder / CONFIG).read_bytes())
+        with (self.folder / WEIGHTS).open("rb") as file:
+            while block := file.read(1 << 22):
+                digest.update(block)
+        return digest.hexdigest()
+
+    @contextmanager
+    def weights(self) -> Iterator["Weights"]:
+        """The file's tensors, all of which must be taken."""
+        weights = Weights(load_file(self.folder / WEIGHTS))
+        yield weights
+        if weights.tensors:
+            raise ValueError(f"unexpected weights such as {min(weights.tensors)}")
+
+    @contextmanager
+    def explained(self, label: str) -> Iterator[None]:
+        """Turn what a wrong or damaged model raises while it loads into one message."""
+        try:
+            yield
+        except TsgraftError:
+            raise
+        except (KeyError, ValueError, TypeError, RuntimeError, OSError, SafetensorError) as error:
+            raise TsgraftError(
+                f"{self.name} does not hold a whole {label} model ({type(error).__name__}: {str(error)[:300]}). "
+                f"Check backbone.name, or delete {self.folder} if it is a damaged download."
+            ) from error
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Tensors under a prefix. Each can be taken once, so that any left over show."""
+
+    tensors: dict[str, Tensor]
+    prefix: str = ""
+
+    def __truediv__(self, part: str | int) -> "Weights":
+        return Weights(self.tensors, f"{self.prefix}{part}.")
+
+    def __bool__(self) -> bool:
+        return any(key.startswith(self.prefix) for key in self.tensors)
+
+    def take(self, name: str = "weight") -> Tensor:
+        # A copy, since the file is mapped into memory and may be rewritten.
+        return self.tensors.pop(self.prefix + name).float().clone()
+
+    def drop(self) -> None:
+        for key in [key for key in self.tensors if key.startswith(self.prefix)]:
+            del self.tensors[key]
+
+
+def hub_has(name: str, revision: str) -> bool:
+    """Whether a revision is cached or on offer. It asks once and briefly: no answer counts as no."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    if _cached(name, revision):
+        return True
+    try:
+        get_hf_file_metadata(hf_hub_url(name, CONFIG, revision=revision), timeout=5)
+    except Exception:
+        return False
+    return True
+
+
+def _is_whole(folder: Path) -> bool:
+    return (folder / CONFIG).is_file() and (folder / WEIGHTS).is_file()
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    path = try_to_load_from_cache(name, CONFIG, revision=revision)
+    return Path(path).parent if isinstance(path, str) and _is_whole(Path(path).parent) else None
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    hf_hub_download(name, CONFIG, revision=revision)
+    return Path(hf_hub_download(name, WEIGHTS, revision=revision)).parent
