@@ -1,6 +1,7 @@
 """The one windowing base under every data set."""
 
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,20 @@ from tsgraft.errors import TsgraftError
 _FULL_WINDOWS_WANTED = 2000  # with fewer, windows whose context is only partly filled are trained on too
 
 
+def require_whole(**options: Any) -> None:
+    """Refuse any data option that is set, but not to a whole number above 0."""
+    for name, value in options.items():
+        if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 1):
+            raise TsgraftError(f"data.{name} must be a whole number above 0, not {value!r}.")
+
+
 class WindowDataModule(LightningDataModule):
     """Splits, standardises and windows the table that a subclass loads.
 
     Every loader yields `Windows`, and the same ones on every rank: models share the work out themselves.
     """
+
+    scored_step: int | None = None  # where a protocol scores one step of the horizon alone, counted from 1
 
     def __init__(
         self,
@@ -32,11 +42,9 @@ class WindowDataModule(LightningDataModule):
         batch_size: int | None = None,
     ) -> None:
         super().__init__()
-        for name, value in dict(
-            horizon=horizon, context=context, val_windows=val_windows, batch_size=batch_size
-        ).items():
-            if (value is not None or name == "horizon") and not (isinstance(value, int) and value > 0):
-                raise TsgraftError(f"data.{name} must be a whole number above 0, not {value!r}.")
+        if horizon is None:
+            raise TsgraftError("Say how many steps to forecast, for example data.horizon=28.")
+        require_whole(horizon=horizon, context=context, val_windows=val_windows, batch_size=batch_size)
         self.horizon, self.context = horizon, context
         self.val_share, self.test_share = val_share, test_share
         self.val_windows, self.batch_size = val_windows, batch_size
@@ -96,7 +104,7 @@ class WindowDataModule(LightningDataModule):
         scaled_on = split.scaling_rows(table)
         val = cutoffs_between(table, task.horizon, split.val, split.test, scaled_on)
         test = cutoffs_between(table, task.horizon, split.test, split.end, scaled_on)
-        for name, cutoffs in dict(training=train, validation=val, test=test).items():
+        for name, cutoffs in {"training": train, "validation": val, "test": test}.items():
             if not len(cutoffs):
                 raise TsgraftError(
                     f"The {name} part has no {task.horizon} rows in a row with an observed target. "

@@ -14,21 +14,23 @@ _SPARE_WINDOWS = 4  # a part holds the horizon and this many more rows, where th
 
 @dataclass(frozen=True)
 class Split:
-    """The first tick of the validation and test parts. All series share them, so none sees another's future."""
+    """The first ticks of validation and test. All series share them, so none sees another's future."""
 
     val: int
     test: int
     end: int | None = None  # the first tick that is no longer a test target
 
     @classmethod
-    def by_share(cls, table: Table, horizon: int, val: float, test: float) -> "Split":
-        """Shares of the rows, widened where a part would be too short for the horizon."""
+    def by_share(cls, table: Table, horizon: int, val: float, test: float, end: int | None = None) -> "Split":
+        """Shares of the rows before the tick `end`, widened where a part is too short for the horizon."""
         if not (val > 0 and test > 0 and val + test < 1):
             raise TsgraftError(
-                f"data.val_share and data.test_share must be above 0 and sum to less than 1, not {val} and {test}."
+                "data.val_share and data.test_share must be above 0 and sum to less than 1, "
+                f"not {val} and {test}."
             )
-        ticks, rows = np.sort(table.ticks), len(table.ticks)
-        length = int(np.diff(table.bounds).max())
+        ticks = np.sort(table.ticks if end is None else table.ticks[table.ticks < end])
+        rows = len(ticks)
+        length = min(rows, int(np.diff(table.bounds).max()))
         least = 3 * horizon + 2 * SHORTEST_CONTEXT
         if length < least:
             longest = (length - 2 * SHORTEST_CONTEXT) // 3
@@ -44,7 +46,7 @@ class Split:
         part = horizon + min(_SPARE_WINDOWS, (length - least) // 4)
         test_start = min(int(ticks[rows - max(1, int(test * rows))]), int(ticks[-1]) + 1 - part)
         val_start = int(ticks[int(round(1 - val - test, 12) * rows)])
-        return cls(min(val_start, test_start - part), test_start)
+        return cls(min(val_start, test_start - part), test_start, end)
 
     def training_rows(self, table: Table) -> np.ndarray:
         """How many of each series' rows lie in the training part."""

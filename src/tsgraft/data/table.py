@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tsgraft.data.clock import Clock
+from tsgraft.errors import TsgraftError
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -19,6 +22,19 @@ class Schema:
     freq: str | None = None  # a pandas alias; None without dates
     origin: str | None = None  # the time of tick 0
     seasons: tuple[float, ...] = ()  # cycle lengths in steps, shortest first
+    step: float = 1  # between two labels, where the time column holds numbers
+    timezone: str | None = None
+    open_days: str | None = None  # Monday to Sunday, "1" where business-day data has a row
+    # How the training file was read, so that a short later file is read the same way.
+    time_parts: tuple[str, ...] = ()  # further columns that complete the time, such as month and day
+    id_parts: tuple[str, ...] = ()  # further columns that complete the id
+    binned: bool = False  # rows are put in the period that holds them
+    date_order: str | None = None
+    date_format: str | None = None
+    decimal: str | None = None
+    duplicates: str | None = None
+    missing: tuple[str, ...] = ()
+    max_gap: int | None = None
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -27,6 +43,19 @@ class Schema:
     @property
     def calendar_names(self) -> tuple[str, ...]:
         return tuple(f"{wave}(cycle of {season:g})" for season in self.seasons for wave in ("sin", "cos"))
+
+    @property
+    def clock(self) -> Clock:
+        assert self.freq is not None and self.origin is not None
+        return Clock(self.freq, pd.Timestamp(self.origin), self.timezone, self.open_days)
+
+    def times(self, ticks: np.ndarray) -> pd.Index:
+        if self.freq is not None:
+            return self.clock.times(ticks)
+        origin = float(self.origin or 0)
+        if origin % 1 or self.step % 1:
+            return pd.Index(np.round(origin + ticks * self.step, 9))
+        return pd.Index(int(origin) + ticks * int(self.step))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Schema":
@@ -49,14 +78,52 @@ class Table:
     ids: tuple[Any, ...] | None = None
     ahead: np.ndarray | None = None  # [series, step, known], NaN where not given
     notes: tuple[str, ...] = ()  # what a user should be told, such as columns left out
+    stamps: pd.DatetimeIndex | None = None  # the labels of ticks 0, 1, ..., where they stray from the grid
+
+    @classmethod
+    def single(cls, schema: Schema, values: np.ndarray, **fields: Any) -> "Table":
+        """One series whose first row is tick 0."""
+        values = np.ascontiguousarray(values, dtype=np.float64)
+        return cls(schema, values, np.arange(len(values)), np.array([0, len(values)]), **fields)
+
+    def matching(self, schema: Schema | None) -> "Table":
+        """This table, once it is seen to hold what a saved model was trained on."""
+        if schema is not None and (schema.channels, schema.freq) != (self.schema.channels, self.schema.freq):
+            raise TsgraftError(
+                "The model was trained on other columns or another frequency than this data set has. "
+                "Choose the data that it was trained on, or give a file with data.path=."
+            )
+        return self
 
     def times(self, ticks: np.ndarray) -> pd.Index:
         """The user's time labels for any ticks, also past the end of the data."""
-        if self.schema.freq is None:
-            return pd.Index(ticks)
-        return pd.date_range(self.schema.origin, periods=int(ticks.max()) + 1, freq=self.schema.freq)[ticks]
+        ticks = np.asarray(ticks, dtype=np.int64)
+        if self.stamps is None:
+            return self.schema.times(ticks)
+        nearest = ticks.clip(0, len(self.stamps) - 1)
+        return self.stamps[nearest] + (self.schema.times(ticks) - self.schema.times(nearest))
+
+    def require_ahead(self, horizon: int) -> None:
+        """Refuse to forecast unless every known covariate is given for the whole horizon."""
+        known = self.schema.known
+        lacking = np.ones((len(self.bounds) - 1, horizon, len(known)), bool)
+        if self.ahead is not None:
+            lacking[:, : self.ahead.shape[1]] = np.isnan(self.ahead[:, :horizon])
+        if not lacking.any():
+            return
+        series, step, channel = np.argwhere(lacking)[0]
+        first, gap, last = self.times(self.ticks[self.bounds[series + 1] - 1] + [1, step + 1, horizon])
+        whose = "" if self.ids is None else f" of {self.schema.id_column} {self.ids[series]!r}"
+        raise TsgraftError(
+            f"The known covariate {known[channel]!r}{whose} has no value for {gap}. Add the {horizon} rows "
+            f"from {first} to {last}, with {', '.join(known)} filled in and the targets left empty."
+        )
 
     def calendar(self, ticks: np.ndarray) -> np.ndarray:
         """[tick, feature] float32 phases, in the order of `Schema.calendar_names`."""
         angle = 2 * np.pi * ticks[:, None] / np.array(self.schema.seasons, dtype=float)
-        return np.stack([np.sin(angle), np.cos(angle)], -1).reshape(len(ticks), -1).astype(np.float32)
+        return (
+            np.stack([np.sin(angle), np.cos(angle)], -1)
+            .reshape(len(ticks), 2 * angle.shape[1])
+            .astype(np.float32)
+        )

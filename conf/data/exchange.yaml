@@ -1,0 +1,8 @@
+# Exchange rates: 8 channels, daily.
+_target_: tsgraft.data.standard.ExchangeDataModule
+horizon: 96
+context: 512
+val_share: 0.1
+test_share: 0.2
+val_windows: null
+batch_size: null

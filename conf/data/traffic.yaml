@@ -1,0 +1,8 @@
+# Road occupancy: 862 channels, hourly.
+_target_: tsgraft.data.standard.TrafficDataModule
+horizon: 96
+context: 512
+val_share: 0.1
+test_share: 0.2
+val_windows: null
+batch_size: null

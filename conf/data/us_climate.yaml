@@ -1,0 +1,9 @@
+# Temperature with precipitation in the US: 129 places, weekly.
+_target_: tsgraft.data.locations.USClimateDataModule
+horizon: 1
+context: 60
+val_share: 0.1
+test_share: null  # the protocol's 591 rows
+val_windows: null
+batch_size: null
+all_locations: false  # true: every location is a target, not every fifth
