@@ -1,0 +1,59 @@
+"""Base units. Each is an ordinary module for one task; blocks batch it over tasks."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Unit(nn.Module):
+    """Maps an embedded window [example, lag, width], oldest lag first, to a state [example, hidden].
+
+    A subclass is built as `Subclass(lags=..., width=..., hidden=..., **its_own_options)` and always runs
+    in eval mode.
+    """
+
+    vectorised = True  # False runs the tasks one by one, for layers that `torch.vmap` lacks, such as nn.GRU
+
+
+class MLP(Unit):
+    """Reads every lag directly."""
+
+    def __init__(self, lags: int, width: int, hidden: int) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(lags * width, hidden), nn.Linear(hidden, hidden)
+
+    def forward(self, window: Tensor) -> Tensor:
+        return self.second(nn.functional.gelu(self.first(window.flatten(1)))).tanh()
+
+
+class CNN(Unit):
+    """Causal convolutions of kernel 2 and dilations 1, 2, 4 and so on, until they span the window."""
+
+    def __init__(self, lags: int, width: int, hidden: int) -> None:
+        super().__init__()
+        depth = max(1, (lags - 1).bit_length())
+        self.padding = 2**depth - lags
+        self.layers = nn.ModuleList(nn.Linear(2 * size, hidden) for size in [width] + [hidden] * (depth - 1))
+        for layer in self.layers:
+            nn.init.xavier_uniform_(layer.get_parameter("weight"))  # the default fades with depth
+
+    def forward(self, window: Tensor) -> Tensor:
+        # Only the last step's output is wanted, and it reads a binary tree of neighbouring pairs.
+        state = nn.functional.pad(window, (0, 0, self.padding, 0))
+        for layer in self.layers:
+            state = layer(state.unflatten(1, (-1, 2)).flatten(2)).tanh()
+        return state[:, 0]
+
+
+class RNN(Unit):
+    """The plain recurrence, state = tanh(W state + U input + b)."""
+
+    def __init__(self, lags: int, width: int, hidden: int) -> None:
+        super().__init__()
+        self.input, self.recurrence = nn.Linear(width, hidden), nn.Linear(hidden, hidden, bias=False)
+
+    def forward(self, window: Tensor) -> Tensor:
+        first, *later = self.input(window).unbind(1)
+        state = torch.tanh(first)
+        for drive in later:
+            state = torch.tanh(drive + self.recurrence(state))
+        return state
