@@ -56,4 +56,4 @@ def _pendulum_rates(state: np.ndarray, time: float) -> list[float]:
 def _integrate(
     rates: Callable[[np.ndarray, float], list[float]], start: Sequence[float], steps: int
 ) -> np.ndarray:
-    return odeint(rates, start, np.arange(steps) * DT, rtol=1e-13, atol=1e-13)
+    return odeint(rates, start, np.arange(steps) * DT, rtol=1e-12, atol=1e-12)

@@ -1,0 +1,138 @@
+"""Named columns as the user gave them, before any has a meaning."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tsgraft.data.reading.limits import require_within_limits
+from tsgraft.errors import TsgraftError
+
+
+@dataclass
+class Cells:
+    columns: dict[str, pd.Index]  # each holds numbers, truth values, datetimes or text
+    rows: np.ndarray  # the number by which the user finds each row
+    labels: set[str] = field(default_factory=set)  # columns that were a frame's index
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, name: Any, column: pd.Index) -> str:
+        given = clean_name(name) or f"column {len(self.columns) + 1}"
+        name, repeat = given, 1
+        while name in self.columns:
+            repeat += 1
+            name = f"{given} ({repeat})"
+        if repeat > 1:
+            self.notes.append(f"A second column is named {given!r}. It is called {name!r} here.")
+        self.columns[name] = column
+        return name
+
+    def drop(self, rows: np.ndarray) -> None:
+        """Leave out the rows where a mask is true."""
+        if rows.any():
+            self.columns = {name: column[~rows] for name, column in self.columns.items()}
+            self.rows = self.rows[~rows]
+
+    def match(self, wanted: Any) -> str | None:
+        name = clean_name(wanted)
+        if name in self.columns:
+            return name
+        alike = [other for other in self.columns if other.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else None
+
+    def find(self, wanted: Iterable[Any], asker: str) -> list[str]:
+        found = []
+        for name in wanted:
+            if (match := self.match(name)) is None:
+                close = difflib.get_close_matches(clean_name(name), list(self.columns), 1)
+                raise TsgraftError(
+                    f"{asker} the column {str(name)!r}, which the data lacks."
+                    + (f" Is it {close[0]!r}?" if close else "")
+                    + f" The columns are {quoted(list(self.columns))}."
+                )
+            found.append(match)
+        return found
+
+    def quote(self, name: str, position: Any) -> str:
+        """One cell, for a message."""
+        cell = self.columns[name][position]
+        shown = "nothing" if pd.isna(cell) else repr(str(cell)[:60])
+        return f"Row {self.rows[position]} has {shown} in the column {name!r}"
+
+
+def quoted(names: Sequence[Any], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name) for name in names[:most]) + more
+
+
+def clean_name(name: Any) -> str:
+    parts = name if isinstance(name, tuple) else ("" if name is None else name,)
+    text = " ".join(map(str, parts)).replace("\ufeff", "").replace("\u200b", "")
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def is_text(column: pd.Index) -> bool:
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def as_text(column: pd.Index) -> pd.Index:
+    """Trimmed text, missing where empty, with 7.0 spelled 7."""
+    if not is_text(column):
+        floats = column.dtype.kind == "f"
+        column = column.astype("str")
+        column = column.str.removesuffix(".0") if floats else column
+    column = column.str.strip()
+    return column.where(column != "")
+
+
+def sample_of(column: pd.Index, size: int = 200) -> pd.Index:
+    """Filled cells from all along a column, as text."""
+    filled = np.flatnonzero(column.notna())
+    return as_text(column[filled[:: max(1, len(filled) // size) | 1]]).dropna()
+
+
+def from_frame(frame: Any) -> Cells:
+    """Rows are numbered from 0, as `iloc` numbers them."""
+    if type(frame).__module__.startswith("polars"):
+        frame = frame.to_frame() if hasattr(frame, "to_frame") else frame
+        frame = frame.lazy().collect().to_arrow()
+    if isinstance(frame, pa.Table):
+        require_within_limits(*frame.shape)
+        frame = frame.to_pandas(date_as_object=False)
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame("value" if frame.name is None else frame.name)
+    if not isinstance(frame, pd.DataFrame):
+        raise TsgraftError(f"Expected a pandas or polars frame, not {type(frame).__name__}.")
+    require_within_limits(*frame.shape)
+    cells = Cells({}, np.arange(len(frame)))
+    for level, name in enumerate(frame.index.names):
+        index = frame.index.get_level_values(level)
+        if name is None and frame.index.nlevels == 1 and index.dtype.kind in "iuf":
+            continue
+        if name is None or name not in frame.columns:
+            dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+            unnamed = "time" if dated and "time" not in frame.columns else f"index {level}"
+            cells.labels.add(cells.add(unnamed if name is None else name, _plain(index)))
+    for name, column in frame.items():
+        cells.add(name, _plain(pd.Index(column.astype(float) if column.dtype == "f2" else column)))
+    return cells
+
+
+def _plain(column: pd.Index) -> pd.Index:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Index(np.asarray(column))
+    if isinstance(column, pd.PeriodIndex):
+        return column.to_timestamp()
+    if isinstance(column, pd.TimedeltaIndex):
+        return column.total_seconds()
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
+        return pd.DatetimeIndex(pa.array(column).to_pandas(date_as_object=False))
+    if isinstance(column, pd.DatetimeIndex) or column.dtype.kind in "iufb":
+        return column
+    return column.astype("str")

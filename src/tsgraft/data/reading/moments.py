@@ -1,0 +1,153 @@
+"""The time column's cells as moments: dates, with or without a zone, or plain numbers."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta, timezone
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tsgraft.data.reading.cells import Cells, as_text
+from tsgraft.data.reading.dates import NUMERIC_DATE, Readings, evenness, read_dates
+from tsgraft.data.reading.numbers import plain_numbers
+from tsgraft.data.reading.options import ReadOptions
+from tsgraft.data.reading.time_column import joined_time, names_a_date
+from tsgraft.data.table import Schema
+from tsgraft.errors import TsgraftError
+
+_EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096
+_SPREADSHEET_DAYS = (15_000, 70_000)  # 1941 to 2091
+
+
+@dataclass(frozen=True)
+class Moments:
+    wall: np.ndarray  # datetime64[us] as the clock showed it, or floats
+    utc: np.ndarray | None = None
+    zone: str | None = None  # a name, or the latest offset
+    date_order: str | None = None
+
+    def in_zone(self, zone: str, series: np.ndarray, cells: Cells, name: str) -> "Moments":
+        if self.utc is not None:
+            return _of_index(pd.DatetimeIndex(self.utc, tz="UTC").tz_convert(zone), self.date_order)
+        # Of the hour that comes twice, the earlier row is summer time.
+        newest_first = np.mean(np.diff(self.wall) < np.timedelta64(0)) > 0.5 if len(series) > 1 else False
+        repeat = pd.MultiIndex.from_arrays([series, self.wall]).duplicated(
+            "last" if newest_first else "first"
+        )
+        times = pd.DatetimeIndex(self.wall).tz_localize(zone, ambiguous=~repeat, nonexistent="NaT")
+        if times.hasnans:
+            raise TsgraftError(
+                f"{cells.quote(name, times.isna().argmax())}, a time that the clocks of {zone} skipped. "
+                "Set data.timezone to the zone that the times are written in."
+            )
+        return _of_index(times, self.date_order)
+
+
+def read_moments(cells: Cells, names: list[str], options: ReadOptions, saved: Schema | None) -> Moments:
+    name = names[0]
+    column = cells.columns[name] if len(names) == 1 else joined_time(cells, names)
+    if isinstance(column, pd.DatetimeIndex):
+        moments = _of_index(column)
+    else:
+        moments = _read_cells(cells, name, column, options, saved)
+    if (unread := pd.isna(moments.wall)).any():
+        position = unread.argmax()
+        raise TsgraftError(
+            f"{cells.quote(name, position)}, which cannot be read as a time. Correct it, "
+            "or leave it out with "
+            f"data.skip_rows=[{cells.rows[position]}]. For an unusual spelling set data.date_format, such as "
+            "'%d.%m.%Y'; if this is not the time, set data.time_column."
+        )
+    return moments
+
+
+def _of_index(times: pd.DatetimeIndex, date_order: str | None = None) -> Moments:
+    instants = times.values.astype("M8[us]")
+    if times.tz is None:
+        return Moments(instants, date_order=date_order)
+    wall = times.tz_localize(None).values.astype("M8[us]")
+    return Moments(wall, instants, pa.array(times[:1]).type.tz, date_order)
+
+
+def _read_cells(
+    cells: Cells, name: str, column: pd.Index, options: ReadOptions, saved: Schema | None
+) -> Moments:
+    at, distinct = pd.factorize(column, use_na_sentinel=False)
+    text = as_text(distinct)
+    numbers = plain_numbers(text)
+    if numbers is None and text.str.fullmatch(r"-?\d+(,\d+)?").mean() > 0.5:
+        numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(float)
+    if numbers is not None and options.date_format is None:
+        if saved is not None and saved.freq is None:
+            return Moments(numbers[at])
+        if not _spell_dates(text):
+            return Moments(_counted_dates(name, numbers)[at])
+    try:
+        readings = read_dates(text, options.date_format)
+    except ValueError as error:
+        raise TsgraftError(f"data.date_format={options.date_format} cannot be used: {error}") from error
+    if saved and saved.date_format and np.isnat(next(iter(readings.by_order.values()))).all():
+        readings = read_dates(text)
+    order, wall = _choose_order(
+        readings, cells, name, at, options.date_order, saved.date_order if saved else None
+    )
+    moments = Moments(wall[at], date_order=order)
+    if readings.offsets is None:
+        return moments
+    if (bare := np.isnat(readings.offsets) & ~np.isnat(wall)).any():
+        raise TsgraftError(
+            f"{cells.quote(name, bare[at].argmax())}, without the UTC offset that other rows have. Add it."
+        )
+    utc = wall - readings.offsets
+    latest = readings.offsets[utc.astype(np.int64).argmax()].item() or timedelta()
+    return replace(moments, utc=utc[at], zone=str(timezone(latest)).replace("UTC+", "+").replace("UTC-", "-"))
+
+
+def _spell_dates(text: pd.Index) -> bool:
+    """Whether numbers are dates such as 20240131 or 202401."""
+    return bool(text.str.fullmatch(NUMERIC_DATE).mean() > 0.9)
+
+
+def _counted_dates(name: str, numbers: np.ndarray) -> np.ndarray:
+    """Unix times and spreadsheet day numbers as dates; any other numbers as they are."""
+    numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+    if np.isnan(numbers).all():
+        return numbers
+    low, high = np.nanmin(numbers), np.nanmax(numbers)
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if _EPOCH_SECONDS[0] * per_second <= low and high <= _EPOCH_SECONDS[1] * per_second:
+            return np.round(numbers * (1e6 / per_second)).astype("M8[us]")
+    if names_a_date(name) and _SPREADSHEET_DAYS[0] <= low and high <= _SPREADSHEET_DAYS[1]:
+        return np.datetime64("1899-12-30", "us") + np.round(numbers * 86_400).astype("m8[s]")
+    return numbers
+
+
+def _choose_order(
+    readings: Readings, cells: Cells, name: str, at: np.ndarray, given: str | None, saved: str | None
+) -> tuple[str | None, np.ndarray]:
+    """The order that reads most cells; among several, the saved one or the only evenly spaced one."""
+    by_order = readings.by_order
+    if None in by_order or given is not None:
+        return given, by_order[None if None in by_order else given]
+    unread = {order: np.isnat(times).sum() for order, times in by_order.items()}
+    orders = [order for order in by_order if unread[order] == min(unread.values())]
+    first = by_order[orders[0]]
+    if saved in orders:
+        return saved, by_order[saved]
+    if len(orders) == 1 or min(unread.values()) > 0:
+        return orders[0], first
+    differs = np.any([by_order[order] != first for order in orders], axis=0)
+    if not differs.any():
+        return None, first
+    evenly = {order: evenness(by_order[order]) for order in orders}
+    best, second = sorted(orders, key=lambda order: -evenly[order])[:2]
+    example = cells.quote(name, differs[at].argmax())
+    if evenly[best] > 0.6 and evenly[second] < 0.3:
+        cells.notes.append(
+            f"The dates were read in the order {best}, the only one that spaces them evenly. "
+            "If that is wrong, set data.date_order."
+        )
+        return best, by_order[best]
+    words = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+    choices = " or ".join(f"data.date_order={order} ({words[str(order)]})" for order in orders)
+    raise TsgraftError(f"{example}, and no date there tells the day from the month. Set {choices}.")

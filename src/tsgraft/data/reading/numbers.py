@@ -1,0 +1,167 @@
+"""Columns of numbers, however they are spelled."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tsgraft.data.reading.cells import Cells, as_text, is_text, quoted, sample_of
+from tsgraft.data.reading.options import ReadOptions
+from tsgraft.errors import TsgraftError
+
+MISSING_WORDS = frozenset(
+    {"", "-", "--", "–", "—", ".", "..", "...", "?", "\\n", "<na>", "na", "n/a", "n.a.", "nan", "nat"}
+    | {"none", "null", "missing", "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!"}
+)
+_TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_OTHER_MARK = {".": ",", ",": "."}
+_SPELLING = {
+    mark: rf"[-+]?(([1-9]\d{{0,2}}(\{group}\d\d)*(\{group}\d{{3}})+|\d+)"
+    rf"(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?"
+    for mark, group in _OTHER_MARK.items()
+}
+
+
+def plain_numbers(column: pd.Index) -> np.ndarray | None:
+    """The column as floats, if it needs no tidying."""
+    if column.dtype.kind in "iufb":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if not is_text(column):
+        return None
+    text = pa.array(column)
+    try:
+        text[:20].cast(pa.float64())  # a cast goes on past a failure, which is slow on words
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def read_numbers(
+    cells: Cells,
+    names: Sequence[str],
+    required: Collection[str],
+    options: ReadOptions,
+    saved_mark: str | None,
+) -> tuple[dict[str, np.ndarray], str | None]:
+    """The named columns that hold numbers, and the decimal mark if a later file could need it."""
+    numbers, spelled = {}, {}
+    for name in names:
+        column = cells.columns[name]
+        if column.dtype.kind == "b" and name not in required:
+            continue
+        if (values := plain_numbers(column)) is not None:
+            numbers[name] = values
+        elif name in required or (is_text(column) and _mostly_numbers(column, options)):
+            spelled[name] = _tidy(column, options)
+    mark = None
+    if spelled or cells.separator == ";" or "," in (options.decimal, saved_mark):
+        # Then 1.234 may not be what it seems.
+        spelled |= {
+            name: _tidy(cells.columns[name], options) for name in numbers if is_text(cells.columns[name])
+        }
+        read, mark = _read_spelled(cells, spelled, options.decimal, saved_mark)
+        numbers |= read
+    codes = pd.to_numeric(list(options.missing), errors="coerce") if options.missing else []
+    for name, values in numbers.items():
+        if len(codes):
+            numbers[name] = values = np.where(np.isin(values, codes), np.nan, values)
+        if (infinite := np.isinf(values)).any():
+            raise _stray(cells, name, int(infinite.argmax()))
+    return {name: numbers[name] for name in names if name in numbers}, mark
+
+
+def _filled(text: pd.Index, options: ReadOptions) -> pd.Index:
+    words = MISSING_WORDS | {word.lower() for word in options.missing}
+    return text.where(~text.str.lower().isin(words))
+
+
+def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
+    """Digits, marks and a leading sign, without currency signs and the spaces that group digits."""
+    text = _filled(as_text(column), options)
+    if not text.str.contains(r"[^\d.,eE-]|-$").any():
+        return text
+    if (truth := text.dropna().str.lower()).isin(list(_TRUTH)).all() and len(truth):
+        return text.str.lower().map(_TRUTH).astype("str")
+    for pattern, replacement in (
+        ("\\s*[$€£¥₹%]\\s*|^['\u00a0]|\u00a0$", ""),
+        ("(\\d)[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2"),
+        ("(\\d)[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2"),  # matches overlap, so twice
+        ("[−–]", "-"),
+        (r"^\((.+)\)$", r"-\1"),
+        (r"^([\d.,]+)-$", r"-\1"),
+    ):
+        text = text.str.replace(pattern, replacement, regex=True)
+    return _filled(text, options)
+
+
+def _mostly_numbers(column: pd.Index, options: ReadOptions) -> bool:
+    sample = _filled(sample_of(column), options).dropna()
+    numeric = _tidy(sample, options).str.fullmatch("|".join(_SPELLING.values())) & sample.str.contains(r"\d")
+    return 2 * numeric.sum() >= len(sample)
+
+
+def _read_spelled(
+    cells: Cells, spelled: dict[str, pd.Index], given: str | None, saved: str | None
+) -> tuple[dict[str, np.ndarray], str | None]:
+    fits = {
+        name: {mark: np.asarray(text.str.fullmatch(form)) | text.isna() for mark, form in _SPELLING.items()}
+        for name, text in spelled.items()
+    }
+    proven = {
+        name: max(fit, key=lambda mark: fit[mark].sum())
+        for name, fit in fits.items()
+        if (fit["."] != fit[","]).any()
+    }
+    marks = set(proven.values())
+    shared = given or (marks.pop() if len(marks) == 1 else None)
+    numbers, remembered, guessed = {}, given, []
+    for name, text in spelled.items():
+        mark = given or proven.get(name) or shared
+        if (stray := ~fits[name][mark or "."]).any():
+            raise _stray(cells, name, int(stray.argmax()))
+        if mark is None:
+            mark = _settle_mark(cells, name, text, saved)
+            if cells.separator == ";" and saved is None and text.str.contains(r"[.,]").any():
+                guessed.append(name)
+        if text.str.contains(",", regex=False).any():
+            remembered = mark
+        text = text.str.replace(_OTHER_MARK[mark], "", regex=False).str.replace(",", ".", regex=False)
+        numbers[name] = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if guessed:
+        cells.notes.append(
+            f"The numbers in {quoted(guessed)} were read as having three decimals. "
+            "If their mark groups thousands, set data.decimal=comma or data.decimal=point."
+        )
+    return numbers, remembered
+
+
+def _settle_mark(cells: Cells, name: str, text: pd.Index, saved: str | None) -> str:
+    """The decimal mark of a column in which any mark is followed by exactly three digits."""
+    marked = np.asarray(text.str.contains(r"[.,]"))
+    if not marked.any():
+        return "."
+    seen = "," if "," in text[marked.argmax()] else "."
+    if seen == "." and cells.separator != ";" and (saved != "," or cells.separator == ","):
+        return "."
+    if saved is not None:
+        return saved
+    bare = text[~marked].dropna()
+    if cells.separator == ";" and (seen == "," or not len(bare)):
+        return seen
+    if cells.separator == "," and bare.str.fullmatch(r"-?\d{3}").any():
+        return "."  # 987 beside "1,234"
+    raise TsgraftError(
+        f"{cells.quote(name, marked.argmax())}, where {seen!r} may be a decimal mark or may group thousands. "
+        "Say which mark is the decimal one: data.decimal=comma or data.decimal=point."
+    )
+
+
+def _stray(cells: Cells, name: str, position: int) -> TsgraftError:
+    word = str(cells.columns[name][position]).strip()[:60]
+    return TsgraftError(
+        f"{cells.quote(name, position)}, which is not a number like the others. Correct it, "
+        "count it as missing "
+        f"with data.missing=[{word!r}], or leave out the row with data.skip_rows=[{cells.rows[position]}] "
+        "or the column with data.targets=[...]."
+    )

@@ -1,0 +1,82 @@
+"""What a user can say about a file. Whatever is None is read from the file."""
+
+import codecs
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from tsgraft.errors import TsgraftError
+
+_SIGNS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
+_CHOICES = {
+    "date_order": ("dmy", "mdy", "ymd"),
+    "decimal": ("comma", "point", ",", "."),
+    "duplicates": ("mean", "sum", "first", "last"),
+}
+
+
+@dataclass
+class ReadOptions:
+    targets: Any = None
+    past_covariates: Any = None
+    known_covariates: Any = None
+    time_column: Any = None  # False takes the rows in order
+    id_column: Any = None
+    freq: str | None = None
+    timezone: str | None = None
+    date_order: str | None = None
+    date_format: str | None = None
+    decimal: str | None = None
+    missing: Any = None
+    duplicates: str | None = None
+    max_gap: int | None = None
+    sheet: str | int | None = None
+    separator: str | None = None
+    encoding: str = "utf-8"
+    header_row: int | None = None
+    skip_rows: Any = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                raise TsgraftError(
+                    f"data.{name} must be one of {', '.join(filter(str.isalpha, choices))}, "
+                    f"not {getattr(self, name)!r}."
+                )
+        counts = [("max_gap", self.max_gap), ("header_row", self.header_row)]
+        for name, count in counts + [("skip_rows", row) for row in listed(self.skip_rows)]:
+            if count is not None and not (isinstance(count, Integral) and int(count) >= 0):
+                raise TsgraftError(f"data.{name} takes whole numbers from 0, not {count!r}.")
+        self.freq = None if self.freq is None else str(self.freq)
+        self.missing = tuple(map(str, listed(self.missing)))
+        self.decimal, self.separator = (
+            None if sign is None else _SIGNS.get(sign, str(sign)) for sign in (self.decimal, self.separator)
+        )
+        if self.separator is not None and len(self.separator.encode()) != 1:
+            raise TsgraftError(
+                f"data.separator must be one character, or comma, semicolon, tab, space or bar, "
+                f"not {self.separator!r}."
+            )
+        try:
+            codecs.lookup(str(self.encoding))
+        except LookupError as error:
+            raise TsgraftError(
+                f"data.encoding={self.encoding} is unknown. Try utf-8, cp1252 or utf-16."
+            ) from error
+        if self.timezone is not None:
+            try:
+                pd.Timestamp(0, tz=str(self.timezone))
+            except (KeyError, ValueError, OSError) as error:
+                raise TsgraftError(
+                    f"data.timezone={self.timezone} is not a time zone. Use a name such as Europe/Berlin."
+                ) from error
+
+
+def listed(value: Any) -> list[Any]:
+    """An option that takes one item or several, as a list."""
+    if value is None or value is False:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

@@ -1,0 +1,64 @@
+"""Rows that share a series and a time."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from tsgraft.data.reading.cells import Cells
+from tsgraft.data.table import Schema
+from tsgraft.errors import TsgraftError
+
+_ID_CANDIDATES = 8
+
+
+def merge_repeats(
+    values: np.ndarray, slot: np.ndarray, source: np.ndarray, cells: Cells, schema: Schema
+) -> np.ndarray:
+    """One row for each `slot`, which numbers the distinct series and times. `source` indexes `cells`."""
+    groups = pd.DataFrame(values, copy=False).groupby(slot)
+    if schema.duplicates is not None:
+        merged = groups.sum(min_count=1) if schema.duplicates == "sum" else groups.agg(schema.duplicates)
+        return merged.to_numpy()
+    merged = groups.first().to_numpy()
+    clash = (values != merged[slot]) & ~np.isnan(values)
+    if not clash.any():
+        cells.notes.append(
+            f"Rows that repeat another and were merged with it: {len(values) - len(merged):,}."
+        )
+        return merged
+    row, channel = np.argwhere(clash)[0]
+    other = int(((slot == slot[row]) & ~np.isnan(values[:, channel])).argmax())
+    cure = "Correct one, or merge them with data.duplicates=mean, sum, first or last."
+    if len(merged) < 0.8 * len(values) and (ids := _telling_apart(cells, slot, source, schema)):
+        option = ids[0] if len(ids) == 1 else f"[{','.join(ids)}]"
+        cure = f"This looks like several series: set data.id_column={option}. Otherwise: {cure}"
+    elif schema.freq and schema.timezone is None and schema.freq.endswith(("h", "min", "s")):
+        cure += " If the clocks went back then, name the zone, such as data.timezone=Europe/Berlin."
+    assert schema.time_column is not None
+    raise TsgraftError(
+        f"One time has two different values. {cells.quote(schema.time_column, source[other])}, "
+        "and so has row "
+        f"{cells.rows[source[row]]}, but {schema.channels[channel]!r} is {values[other, channel]:.12g} in "
+        "one and "
+        f"{values[row, channel]:.12g} in the other. {cure}"
+    )
+
+
+def _telling_apart(cells: Cells, slot: np.ndarray, source: np.ndarray, schema: Schema) -> list[str]:
+    """The one or two columns that would make every row distinct, after any that are the id already."""
+    ids = [name for name in (schema.id_column, *schema.id_parts) if name in cells.columns]
+    head = slice(200_000)
+    slot, source = slot[head], source[head]
+    most = 3 * np.bincount(slot).max()
+    codes = {
+        name: pd.factorize(column[source])[0]
+        for name, column in cells.columns.items()
+        if name not in (schema.time_column, *ids)
+    }
+    few = sorted((name for name in codes if codes[name].max() < most), key=lambda name: codes[name].max())
+    for size in 1, 2:
+        for names in combinations(few[:_ID_CANDIDATES], size):
+            if pd.MultiIndex.from_arrays([slot, *(codes[name] for name in names)]).duplicated().mean() < 0.01:
+                return [str(name) for name in (*ids, *names)]
+    return []

@@ -1,0 +1,49 @@
+"""What each column is for: as the user says, as a saved model expects, or by default."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from tsgraft.data.reading.cells import Cells
+from tsgraft.data.reading.options import ReadOptions, listed
+from tsgraft.data.reading.time_column import find_time_columns
+from tsgraft.data.table import Schema
+from tsgraft.errors import TsgraftError
+
+
+@dataclass(frozen=True)
+class Roles:
+    time: list[str]
+    ids: list[str]
+    targets: list[str]  # empty: every numeric column that has no other role
+    past: list[str]
+    known: list[str]
+
+    @property
+    def named(self) -> list[str]:
+        return self.time + self.ids + self.targets + self.past + self.known
+
+    @classmethod
+    def chosen(cls, cells: Cells, options: ReadOptions) -> "Roles":
+        keys = "time_column", "id_column", "targets", "past_covariates", "known_covariates"
+        roles = cls(*(cells.find(listed(getattr(options, key)), f"data.{key} names") for key in keys))
+        for name, count in Counter(roles.named).items():
+            if count > 1:
+                raise TsgraftError(
+                    f"The column {name!r} is named twice among data.{', data.'.join(keys)}. Give it one role."
+                )
+        if options.time_column is None:
+            roles.time.extend(find_time_columns(cells, set(roles.named), roles.ids, options.date_format))
+        return roles
+
+    @classmethod
+    def expected(cls, cells: Cells, options: ReadOptions, schema: Schema) -> "Roles":
+        ids = listed(options.id_column) or [*listed(schema.id_column), *schema.id_parts]
+        wanted = ids if schema.id_column else [], schema.targets, schema.past, schema.known
+        roles = cls([], *(cells.find(names, "The model needs") for names in wanted))
+        if schema.time_column is not None:
+            time = listed(options.time_column) or [schema.time_column, *schema.time_parts]
+            if not options.time_column and cells.match(time[0]) is None:
+                # An index often has no name, or loses it on the way through a file.
+                time = find_time_columns(cells, set(roles.named), roles.ids, options.date_format) or time
+            roles.time.extend(cells.find(time, "The model needs"))
+        return roles

@@ -1,0 +1,130 @@
+"""Which columns hold the time."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from tsgraft.data.reading.cells import Cells, as_text, is_text, sample_of
+from tsgraft.data.reading.dates import CLOCK, NUMERIC_DATE, read_dates
+from tsgraft.data.reading.numbers import plain_numbers
+
+_DATE_NAME = re.compile(
+    r"(.*[ _.])?(date|date_?time|time_?stamp|datum|fecha)([ _]?\(.*\)|[ _]utc)?|date time|ds", re.IGNORECASE
+)
+_TIME_NAME = re.compile(
+    r"(t|ts|time|zeit|year|jahr|année|año|period|(time[ _]?)?step|time[ _](idx|index))( ?[(\[].*)?",
+    re.IGNORECASE,
+)
+# These are the time only where they never repeat: a month may as well be a covariate.
+_COUNTER_NAME = re.compile(
+    r"quarter|month|week|day|hour|minute|seconds?|index|idx|row|no\.?|nr\.?|#|id|unnamed: 0|column 1",
+    re.IGNORECASE,
+)
+_FINER = {
+    "year": ("month", "week", "quarter"),
+    "month": ("day",),
+    "day": ("hour", "time"),
+    "hour": ("minute",),
+}
+
+
+def find_time_columns(cells: Cells, taken: set[str], ids: list[str], date_format: str | None) -> list[str]:
+    """The time column, then any that complete it; none if the rows are simply in order."""
+    free = {name: column for name, column in cells.columns.items() if name not in taken}
+    dated = [name for name, column in free.items() if _holds_dates(name, column, date_format)]
+    if len(dated) > 1:
+        variety = {name: cells.columns[name].nunique() for name in dated}
+        dated.sort(key=lambda name: (-variety[name], name not in cells.labels, not names_a_date(name)))
+    named = [name for name in free if names_a_date(name) and free[name].notna().any()]
+    if dated or named:
+        first = (dated or named)[0]
+        clock = _completions(free, "day", first)
+        has_own_clock = clock and sample_of(free[first]).str.contains(r"[1-9]\d?:\d\d").any()
+        return [first, *([] if has_own_clock else clock)]
+    for name, column in free.items():
+        if _TIME_NAME.fullmatch(name) and len(free) + len(taken) > 1 and _could_be_time(column):
+            return [name, *(_completions(free, "year", name) if name.lower() == "year" else [])]
+    return [name for name in free if is_counter(cells, name, ids)][:1]
+
+
+def names_a_date(name: str) -> bool:
+    return bool(_DATE_NAME.fullmatch(name))
+
+
+def is_counter(cells: Cells, name: str, ids: list[str]) -> bool:
+    """Whether a column numbers the rows, by its name and by its values."""
+    if len(cells.columns) < 2 or not (name in cells.labels or _COUNTER_NAME.fullmatch(name)):
+        return False
+    values = plain_numbers(cells.columns[name])
+    if values is None or not (values % 1 == 0).all():
+        return False
+    distinct = np.unique(values)
+    repeats = pd.MultiIndex.from_arrays([values, *(cells.columns[part] for part in ids)]).has_duplicates
+    return not repeats and len(distinct) > 1 and np.mean(np.diff(distinct) == 1) > 0.8
+
+
+def joined_time(cells: Cells, names: list[str]) -> pd.Index:
+    """Columns such as year, month and day, or date and time, as one column of text."""
+    text = as_text(cells.columns[names[0]]).str.removesuffix(" 00:00:00")
+    for name in names[1:]:
+        # A workbook holds a time of day as a time on its day zero.
+        part = as_text(cells.columns[name]).str.replace(r"^1899-12-3\d ", "", regex=True)
+        form = {"quarter": r"q\1", "week": r"w\1", "hour": r"\1:00"}.get(name.lower(), r"\1")
+        if name.lower() == "minute":
+            text = text.str.removesuffix("00") + part.str.zfill(2)
+        else:
+            text = text + " " + part.str.replace(r"^(\d+)$", form, regex=True)
+    return text
+
+
+def _holds_dates(name: str, column: pd.Index, date_format: str | None) -> bool:
+    if isinstance(column, pd.DatetimeIndex):
+        return bool(column.notna().any())
+    if column.dtype.kind not in "iuO" or (not is_text(column) and not _is_timely(name)):
+        return False
+    head = column[:50].dropna()
+    if len(head) and not _is_timely(name) and plain_numbers(head) is not None:
+        return False
+    sample = sample_of(column)
+    if date_format is None:
+        number = sample.str.fullmatch(r"[-+(]?[\W\d]?[\d '’]*[.,]?\d*\W{0,2}|\d+([.,]\d{3})+([.,]\d+)?")
+        compact = sample.str.fullmatch(NUMERIC_DATE)
+        dated = sample[~number | (compact & _is_timely(name))]
+    else:
+        dated = sample
+    if not len(dated):
+        return False
+    readings = read_dates(dated, date_format).by_order.values()
+    return max((~np.isnat(times)).sum() for times in readings) > len(sample) / 2
+
+
+def _is_timely(name: str) -> bool:
+    return names_a_date(name) or bool(_TIME_NAME.fullmatch(name)) or name.lower() in ("day", "month", "week")
+
+
+def _could_be_time(column: pd.Index) -> bool:
+    """False for a measurement that happens to be called T or time."""
+    values = plain_numbers(column)
+    if values is None:
+        values = pd.to_numeric(as_text(column).str.replace(",", "."), errors="coerce").to_numpy(float)
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if counts.sum() < len(values) / 2 or len(distinct) < 3:
+        return False
+    gaps = np.diff(distinct)
+    even = np.mean(np.isclose(gaps, np.median(gaps), rtol=0.05)) > 0.7
+    steps = np.sign(np.diff(values))
+    ordered = max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.9
+    balanced = np.mean(counts == np.median(counts)) > 0.8
+    return bool(even and (ordered or balanced))
+
+
+def _completions(free: dict[str, pd.Index], unit: str, first: str) -> list[str]:
+    by_name = {name.lower(): name for name in free if name != first}
+    found = []
+    while finer := next((part for part in _FINER.get(unit, ()) if part in by_name), None):
+        if finer == "time" and not sample_of(free[by_name[finer]]).str.lower().str.contains(CLOCK).all():
+            break
+        found.append(by_name[finer])
+        unit = finer
+    return found
