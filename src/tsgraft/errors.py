@@ -3,3 +3,8 @@
 
 class TsgraftError(ValueError):
     """Bad input or a missing resource. The message names the cause and the cure."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise TsgraftError(message)

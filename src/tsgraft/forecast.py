@@ -25,6 +25,9 @@ class Forecast:
         )
         return Forecast(change(self.mean[..., None])[..., 0], quantiles, self.levels, samples)
 
+    def __getitem__(self, rows: slice) -> "Forecast":
+        return self.map(lambda values: values[rows])
+
     def at(self, levels: Sequence[float]) -> Tensor:
         """Quantiles at any levels: linear in the normal score between and beyond those held."""
         if self.quantiles is None:

@@ -8,12 +8,17 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import nn
 
+from tsgraft.calibration.calibrator import Calibrator
+from tsgraft.calibration.record import ErrorRecord
+from tsgraft.calibration.rolling import ErrorMemory, RollingCalibration
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import masked_mse
 from tsgraft.data.windows import Task, Windows
 from tsgraft.forecast import Forecast
+from tsgraft.metrics.evaluation import Evaluation
 from tsgraft.training.distributed import map_sharded
-from tsgraft.training.stage import Schedule, Stage
+from tsgraft.training.progress import track
+from tsgraft.training.stage import ClosedForm, Schedule, Stage
 
 
 class ForecastModule(LightningModule):
@@ -26,10 +31,13 @@ class ForecastModule(LightningModule):
         self.automatic_optimization = False
         self.task = task
         self.schedule = Schedule()
+        self.calibrator = Calibrator()
+        self.errors = ErrorMemory(ErrorRecord.empty(task.horizon, task.n_targets))
         self.findings: dict[str, Any] = {}  # what the fit found, as JSON; saved, reported and logged
         # Lightning's DDP and its step count both need a parameter, which some models lack.
         self.anchor = nn.Parameter(torch.zeros(()))
         self.stage: Stage | None = None
+        self._stages: list[Stage] = []
         self._position = {"stage": 0, "step": 0}
         self._resumed_stage: dict[str, Any] | None = None
 
@@ -41,11 +49,25 @@ class ForecastModule(LightningModule):
         """The parts of the fit, in order. They may read `data.train`, `data.val` and `data.val_sample`."""
         return []
 
+    def references(self) -> dict[str, Callable[[Windows], Forecast]]:
+        """Forecasts to score beside this model's, such as the bare backbone's."""
+        return {}
+
     @torch.no_grad()
     def forecast(self, windows: Windows, forward: Callable[[Windows], Forecast] | None = None) -> Forecast:
         """`forward` on any number of windows, shared among the ranks."""
         forward = forward or self.forward
-        return map_sharded(lambda part: Forecast.cat([*map(forward, windows[part].batches())]), len(windows))
+
+        def compute(part: slice) -> Forecast:
+            mine = windows if part == slice(0, len(windows)) else windows[part]
+            if len(mine) <= mine.batch_size:
+                return forward(mine)
+            return Forecast.cat([forward(batch) for batch in track(mine.batches(), "forecasting")])
+
+        return map_sharded(compute, len(windows))
+
+    def rolling(self, windows: Windows) -> RollingCalibration:
+        return RollingCalibration(self.calibrator, self.forecast, windows, self.errors)
 
     def mse(self, windows: Windows, forward: Callable[[Windows], Forecast] | None = None) -> float:
         return masked_mse(self.forecast(windows, forward).mean, windows.target).item()
@@ -61,11 +83,24 @@ class ForecastModule(LightningModule):
     def on_fit_start(self) -> None:
         self.data.place(self.input_dtype, self.device)
         self.data.draw = self._draw
-        self._stages = self.stages(self.data)
+        self._stages = [*self.stages(self.data), ClosedForm("calibration", self._calibrate)]
         self._enter_stage()
 
-    def _seed(self) -> np.random.Generator:
-        random = np.random.default_rng([self.schedule.seed, *self._position.values()])
+    def _calibrate(self) -> None:
+        sample, raw = self.data.val_sample, self.validation_forecast()
+        self.calibrator.fit(raw, sample, self.data.sample_share, int(self.data.val.ticks[-1]))
+        evaluation = Evaluation(self, sample, self.data.scored_step, compare=False)
+        for start in range(0, len(sample), sample.batch_size):
+            part = slice(start, start + sample.batch_size)
+            evaluation.update(sample[part], raw=raw[part])
+        self.findings["scores"] = evaluation.scores("val")
+
+    def validation_forecast(self) -> Forecast:
+        """The fitted model on the validation sample. A model that already holds it can spare the work."""
+        return self.forecast(self.data.val_sample)
+
+    def _seed(self, purpose: int = 0) -> np.random.Generator:
+        random = np.random.default_rng([self.schedule.seed, purpose, *self._position.values()])
         torch.manual_seed(int(random.integers(2**62)))
         return random
 
@@ -94,12 +129,12 @@ class ForecastModule(LightningModule):
 
     def _draw(self) -> Any:
         assert self.stage is not None
-        self._position["step"] += 1
-        return self.stage.draw(self._seed())
+        return self.stage.draw(self._seed(purpose=1))
 
     def training_step(self, batch: Any, batch_idx: int) -> None:
         assert self.stage is not None
         self.log_figures(self.stage.step(batch))
+        self._position["step"] += 1
         self.optimizers().step()  # type: ignore[union-attr]
 
     def log_figures(self, figures: dict[str, float]) -> None:
@@ -114,11 +149,28 @@ class ForecastModule(LightningModule):
             self._leave_stage()
             self._enter_stage()
 
-    def on_fit_end(self) -> None:
+    def on_train_end(self) -> None:
         if self.stage is not None:
             # A limit of the trainer ended the fit. The remaining stages still run, without steps.
             self._leave_stage()
             self._enter_stage(cut_short=True)
+
+    def validation_step(self, batch: Windows, batch_idx: int) -> None:
+        # Stages validate on their own schedule, so this serves `Trainer.validate` only.
+        if batch_idx == 0 and self.trainer.state.fn == "validate":
+            self._log_scores(self.findings["scores"], batch)
+
+    def on_test_start(self) -> None:
+        self.data.place(self.input_dtype, self.device)
+        self._evaluation = Evaluation(self, self.data.test, self.data.scored_step)
+
+    def test_step(self, batch: Windows, batch_idx: int) -> None:
+        self._evaluation.update(batch)
+        if self._evaluation.windows == len(self.data.test):
+            self._log_scores(self._evaluation.scores("test"), batch)
+
+    def _log_scores(self, scores: dict[str, float], batch: Windows) -> None:
+        self.log_dict({name: float(value) for name, value in scores.items()}, batch_size=len(batch))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stage = None if self.stage is None else self.stage.state_dict()
@@ -126,8 +178,5 @@ class ForecastModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         saved = checkpoint["stages"]
-        self._position, self._resumed_stage, self.findings = (
-            saved["position"],
-            saved["state"],
-            saved["findings"],
-        )
+        self._position, self._resumed_stage = saved["position"], saved["state"]
+        self.findings.update(saved["findings"])

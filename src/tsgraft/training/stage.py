@@ -1,6 +1,6 @@
 """A fit is a list of stages, run in order inside one `Trainer.fit`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.data.windows import Windows
+from tsgraft.errors import require
 from tsgraft.training.distributed import share, sum_gradients, total
 
 
@@ -81,7 +82,13 @@ class Descent:
     weight_decay: float = 0.0
     check_every: int = 25
     patience: int = 3  # checks without a gain before stopping
+    check_series: int = 2048  # a check forecasts about this many validation series
     min_gain: float = 0.002  # the share by which a check must beat the best to replace it
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            least = 1 if name in ("batch_size", "check_every", "patience", "check_series") else 0
+            require(value >= least, f"model.descent.{name} must be at least {least}, not {value}.")
 
 
 class GradientDescent(Stage):
@@ -96,10 +103,10 @@ class GradientDescent(Stage):
         score: Callable[[], float],
         settings: Descent,
         schedule: Schedule,
-        groups: Iterable[dict[str, Any]] | None = None,
+        findings: dict[str, Any],
     ) -> None:
         self.name, self.network, self.windows = name, network, windows
-        self.loss, self.score, self.settings, self.groups = loss, score, settings, groups
+        self.loss, self.score, self.settings, self.findings = loss, score, settings, findings
         self.budget = schedule.steps(settings.steps)
         self.check_every = schedule.steps(settings.check_every)
         self.steps = self.stale_checks = 0
@@ -107,12 +114,13 @@ class GradientDescent(Stage):
     def begin(self) -> None:
         self.parameters = [p for p in self.network.parameters() if p.requires_grad]
         self.optimizer = torch.optim.AdamW(
-            self.groups or self.parameters, self.settings.lr, weight_decay=self.settings.weight_decay
+            self.parameters, self.settings.lr, weight_decay=self.settings.weight_decay
         )
         self.done = not self.budget
 
     def start(self) -> None:
-        self._keep(self.score() if self.budget else np.inf)
+        self._keep(self.score())
+        self.first_score = self.best_score
 
     def draw(self, random: np.random.Generator) -> Windows:
         return self.windows[random.integers(len(self.windows), size=self.settings.batch_size)]
@@ -143,8 +151,11 @@ class GradientDescent(Stage):
 
     def finish(self) -> None:
         self.network.load_state_dict(self.best)
+        self.findings[self.name] = {
+            name: getattr(self, name) for name in ("steps", "best_step", "first_score", "best_score")
+        }
 
-    _KEPT = ("steps", "stale_checks", "best_score", "best_step", "best", "done")
+    _KEPT = ("steps", "stale_checks", "first_score", "best_score", "best_step", "best", "done")
 
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._KEPT} | {"optimizer": self.optimizer.state_dict()}

@@ -1,0 +1,91 @@
+"""What calibration keeps from the fit: the validation errors and how to roll on from them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tsgraft.calibration.band import Band
+from tsgraft.calibration.estimate import ErrorLaw
+from tsgraft.calibration.record import ErrorRecord
+from tsgraft.data.missing import errors
+from tsgraft.data.windows import Windows
+from tsgraft.errors import require
+from tsgraft.forecast import Forecast
+from tsgraft.training.buffers import FittedBuffers
+
+_SHORTEST_MEMORY = 104
+_UPDATES_PER_MEMORY = 64
+_FLOOR = 0.25  # of the typical error: a flat stretch must not make a band of no width
+
+
+class Calibrator(FittedBuffers):
+    """Rolling conformal calibration.
+
+    Errors are recorded on the windows whose lottery number is under `share`: the validation sample, and
+    its continuation through all later time. So intervals at a cutoff do not depend on what else is forecast.
+    """
+
+    floor: Tensor  # [time, channel]
+    scores: Tensor  # of the validation sample
+    ticks: Tensor
+    share: Tensor
+    plan: Tensor  # ticks between updates, rows of history a window needs, and the last validation cutoff
+
+    def __init__(self, enabled: bool = True, rolling: bool = True, memory: int | None = None) -> None:
+        super().__init__()
+        require(
+            memory is None or memory >= 8, f"calibration.memory must be null or at least 8, not {memory}."
+        )
+        self.enabled, self.rolling, self._memory = enabled, rolling, memory
+        for name in ("floor", "scores"):
+            self.register_buffer(name, torch.zeros(0))
+        for name in ("ticks", "share", "plan"):
+            self.register_buffer(name, torch.zeros(0, dtype=torch.int64))
+
+    def fit(self, forecast: Forecast, sample: Windows, share: float, last_cutoff: int) -> None:
+        band = Band.of(forecast, sample)
+        observed = (~sample.target.isnan()).sum(0)
+        typical = errors(band.centre, sample.target).abs().sum(0) / observed
+        typical = torch.where(observed > 0, typical, typical.nanmean(0).nan_to_num(1.0))
+        self.floor = (_FLOOR * typical).float().clamp(min=1e-12)
+        self.scores = band.widened(self.floor).score(sample.target).float()
+        ticks, table = sample.ticks, sample.panel.table
+        history = min(
+            sample.panel.task.context, int((sample.cutoffs + 1 - table.bounds[sample.series]).min())
+        )
+        period = max(1, int(ticks[-1] - ticks[0]) // _UPDATES_PER_MEMORY)
+        self.ticks = self.ticks.new_tensor(ticks)
+        self.plan = self.plan.new_tensor([period, history, last_cutoff])
+        # Kept as its bits: not every device has float64, and rounding would change the sample.
+        self.share = self.share.new_tensor(np.float64(share).view(np.int64).item())
+
+    @property
+    def memory(self) -> int:
+        """How many recorded errors stand behind each step's quantiles."""
+        return self._memory or max(len(self.scores), _SHORTEST_MEMORY)
+
+    def is_recorded(self, windows: Windows) -> np.ndarray:
+        share = np.int64(self.share.item()).view(np.float64)
+        return (windows.lottery < share) & (self.enabled and self.rolling)
+
+    def update_tick(self, ticks: np.ndarray) -> np.ndarray:
+        """When the quantiles that serve each cutoff were last brought up to date."""
+        return ticks - ticks % int(self.plan[0])
+
+    def law(self, later: ErrorRecord, tick: int) -> ErrorLaw:
+        """The law of the scores, from validation and from what `later` had observed by `tick`."""
+        require(len(self.scores), "The model is not fitted. Fit it, or load a saved one.")
+        seen = later.observed_by(tick)
+        first = max(0, seen[-1] - self.memory)
+        kept = max(0, self.memory - seen[-1])
+        validation = self.scores[max(0, len(self.scores) - kept) :].cpu().numpy()
+        scores = np.concatenate([validation, later.scores[first : seen[0]]])
+        ticks = np.concatenate(
+            [self.ticks.cpu().numpy()[len(self.ticks) - len(validation) :], later.ticks[first : seen[0]]]
+        )
+        ends = len(validation) + seen - first
+        rows = ends - np.arange(min(self.memory, ends[0]), 0, -1)[:, None]
+        latest = scores[rows.clip(min=0), np.arange(len(ends))]
+        latest[rows < 0] = np.nan
+        whole = slice(max(0, ends[-1] - self.memory), ends[-1])
+        return ErrorLaw(latest, scores[whole], 1 + np.ptp(ticks[whole]) / len(ends))

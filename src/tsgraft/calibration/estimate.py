@@ -1,0 +1,71 @@
+"""From recent error scores to their distribution by horizon step and channel."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tsgraft.forecast import SCORED_LEVELS, interpolate
+
+LEVELS = (0.005, 0.01, 0.025, *SCORED_LEVELS, 0.975, 0.99, 0.995)
+_KNOTS = torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))
+_STEP_GROUPS = 6
+
+
+class ErrorLaw:
+    """Conformal quantiles and joint paths of the scores."""
+
+    def __init__(self, scores: np.ndarray, paths: np.ndarray, independent: float) -> None:
+        """`scores` is [window, time, channel]: the latest observed at each step, NaN where there are none.
+
+        `paths` holds whole windows, for the correlation. Windows overlap, so they count as only
+        `independent` observations.
+        """
+        self.paths = paths
+        self.quantiles = torch.from_numpy(_quantiles(scores, independent))  # [time, channel, level]
+
+    def at(self, levels: tuple[float, ...]) -> Tensor:
+        return interpolate(
+            torch.special.ndtri(torch.tensor(levels, dtype=torch.float64)), _KNOTS, self.quantiles
+        )
+
+    def sample(self, count: int, seed: int = 0) -> Tensor:
+        """[time, channel, count] scores with these quantiles and the correlation of the observed paths.
+
+        A random mix of the observed paths is Gaussian with their covariance; each cell is then given its own law.
+        """
+        random = torch.Generator().manual_seed(seed)
+        normal = self._unit_paths @ torch.randn(self._unit_paths.shape[-1], count, generator=random)
+        return interpolate(normal.double(), _KNOTS, self.quantiles)
+
+    @cached_property
+    def _unit_paths(self) -> Tensor:
+        paths = torch.from_numpy(self.paths).permute(1, 2, 0)
+        # Clipping keeps one wild window from deciding every correlation.
+        low, median, high = self.at((0.01, 0.5, 0.99)).float().split(1, -1)
+        centred = (paths.clamp(low, high) - median).nan_to_num()
+        centred[..., 0] += (centred == 0).all(-1)  # a cell never seen to vary still gets its own law
+        return torch.nn.functional.normalize(centred, dim=-1, eps=1e-30)
+
+
+def _quantiles(scores: np.ndarray, independent: float) -> np.ndarray:
+    horizon = scores.shape[1]
+    edges = np.unique(np.round(np.geomspace(1, horizon + 1, _STEP_GROUPS + 1)).astype(int)) - 1
+    groups = [
+        scores[:, first : end : max(1, (end - first) // 6)]
+        for first, end in zip(edges, edges[1:], strict=False)
+    ]
+    grouped = np.stack([_pooled(group.reshape(-1, scores.shape[2]).T, independent) for group in groups])
+    centres = (edges[:-1] + edges[1:] - 1) / 2
+    weights = np.stack([np.interp(np.arange(horizon), centres, unit) for unit in np.eye(len(centres))], 1)
+    return np.sort(np.tensordot(weights, grouped, 1), -1)
+
+
+def _pooled(scores: np.ndarray, independent: float) -> np.ndarray:
+    """[channel, level] quantiles of [channel, score]."""
+    ordered = np.sort(scores, -1)
+    count = np.count_nonzero(~np.isnan(ordered), axis=-1)[:, None]
+    position = np.clip(np.array(LEVELS) * (count + 1) - 1, 0, np.maximum(count - 1, 0))
+    low, high = (np.take_along_axis(ordered, side(position).astype(int), -1) for side in (np.floor, np.ceil))
+    return np.where(count > 0, low + (high - low) * (position % 1), _KNOTS.numpy())

@@ -1,0 +1,131 @@
+"""Calibrated forecasts along a table, in order of time. Backtests and single forecasts both come from here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tsgraft.calibration.band import Band
+from tsgraft.calibration.calibrator import Calibrator
+from tsgraft.calibration.estimate import ErrorLaw
+from tsgraft.calibration.record import ErrorRecord
+from tsgraft.data.windows import Windows
+from tsgraft.forecast import Forecast
+
+
+@dataclass
+class ErrorMemory:
+    """What outlives one pass over a table."""
+
+    saved: ErrorRecord  # the end of the fitted table; it stands in for history that a short table lacks
+    last_pass: ErrorRecord | None = None  # only spares work
+    laws: dict[tuple[int, bytes], ErrorLaw] = field(default_factory=dict)
+
+
+class RollingCalibration:
+    """Call it on batches of `windows`, in order of time."""
+
+    def __init__(
+        self,
+        calibrator: Calibrator,
+        forecast: Callable[[Windows], Forecast],
+        windows: Windows,
+        memory: ErrorMemory,
+    ) -> None:
+        self.calibrator, self.forecast, self.memory = calibrator, forecast, memory
+        self.until = int(calibrator.update_tick(windows.ticks).max())
+        panel, table = windows.panel, windows.panel.table
+        _, history, last_validation_cutoff = calibrator.plan.tolist()
+        rows = np.flatnonzero((table.ticks > last_validation_cutoff) & (table.ticks < self.until))
+        series = panel.series[rows]
+        rows = rows[(rows + 1 - table.bounds[series] >= history) & (rows + 1 < table.bounds[series + 1])]
+        later = Windows.at(panel, rows[np.argsort(table.ticks[rows], kind="stable")])
+        self.waiting = later[calibrator.is_recorded(later)]
+        first = self.waiting.ticks[0] if len(self.waiting) else self.until
+        self.record = memory.saved[: np.searchsorted(memory.saved.ticks, first)]
+
+    def __call__(
+        self, batch: Windows, levels: tuple[float, ...], samples: int = 0, raw: Forecast | None = None
+    ) -> Forecast:
+        raw = raw or self.forecast(batch)
+        if not self.calibrator.enabled:
+            return Forecast(raw.mean, raw.at(levels), levels, raw.samples)
+        band = Band.of(raw, batch).widened(self.calibrator.floor)
+        self._record_through(batch, band)
+        updates, starts = np.unique(self.calibrator.update_tick(batch.ticks), return_index=True)
+        parts = []
+        for tick, start, end in zip(updates, starts, [*starts[1:], len(batch)], strict=True):
+            law, part = self._law(int(tick)), band[start:end]
+            paths = part.value(law.sample(samples, seed=abs(int(tick)))) if samples else None
+            parts.append(Forecast(raw.mean[start:end], part.value(law.at(levels)), levels, paths))
+        return _keep_counts_positive(parts[0] if len(parts) == 1 else Forecast.cat(parts), batch)
+
+    def record_at_end(self, last: Windows) -> ErrorRecord:
+        """The errors behind the forecast from the last window."""
+        self._record_through(last, Band.of(self.forecast(last), last).widened(self.calibrator.floor))
+        return self.record
+
+    def _law(self, tick: int) -> ErrorLaw:
+        seen = self.record.observed_by(tick)
+        marks = self.record.marks[max(0, seen[-1] - self.calibrator.memory) : seen[0]]
+        key = (tick if len(marks) else 0, marks.tobytes())
+        if key not in self.memory.laws:
+            self.memory.laws = {key: self.calibrator.law(self.record, tick)}
+        return self.memory.laws[key]
+
+    def _record_through(self, batch: Windows, band: Band) -> None:
+        """Score the waiting windows up to the batch's last cutoff, and forget those too old to count."""
+        due = np.searchsorted(self.waiting.ticks, batch.ticks[-1], side="right")
+        whole_by = int(self.calibrator.update_tick(batch.ticks[0])) - batch.panel.task.horizon
+        whole = np.searchsorted(self.waiting.ticks, whole_by, side="right")
+        surplus = np.searchsorted(self.record.ticks, whole_by, side="right") + whole - self.calibrator.memory
+        fresh = self.waiting[max(0, whole - self.calibrator.memory) : due]
+        self.record = self.record[max(0, surplus) :] + self._scored(fresh, batch, band)
+        self.waiting = self.waiting[due:]
+        if not len(self.waiting):
+            self.memory.last_pass = self.record
+
+    def _scored(self, windows: Windows, batch: Windows, band: Band) -> ErrorRecord:
+        if not len(windows):
+            return self.record[:0]
+        steps = windows.ticks[:, None] + 1 + np.arange(batch.panel.task.horizon)
+        actual = windows.target.masked_fill(
+            torch.from_numpy(steps > self.until).to(band.centre.device)[..., None], torch.nan
+        )
+        marks = windows.ticks + _fingerprint(actual) + 3 * _fingerprint(windows.recent(1))
+        scores = np.empty(actual.shape, np.float32)
+        missing = np.ones(len(windows), bool)
+        for known in (self.memory.last_pass, self.memory.saved):
+            if known is not None and missing.any():
+                here, there = _matches(marks, known.marks)
+                scores[here], missing[here] = known.scores[there], False
+        here, there = _matches(np.where(missing, windows.cutoffs, -1), batch.cutoffs)
+        scores[here], missing[here] = band[torch.from_numpy(there)].score(actual[here]).cpu().numpy(), False
+        if missing.any():
+            others = Band.of(self.forecast(windows[missing]), windows[missing]).widened(self.calibrator.floor)
+            scores[missing] = others.score(actual[missing]).cpu().numpy()
+        return ErrorRecord(windows.ticks, marks, scores)
+
+
+def _fingerprint(values: Tensor) -> np.ndarray:
+    """An exact sum of each window's bits: it changes when an actual arrives or is revised."""
+    return (
+        values.float().nan_to_num(1e-30).view(torch.int32).sum((1, 2), dtype=torch.int64).cpu().numpy() << 12
+    )
+
+
+def _matches(wanted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    _, here, there = np.intersect1d(wanted, held, return_indices=True)
+    return here, there
+
+
+def _keep_counts_positive(forecast: Forecast, batch: Windows) -> Forecast:
+    task = batch.panel.task
+    if not task.counts:
+        return forecast
+    zero = (-batch.loc / batch.scale)[..., : task.n_targets].to(forecast.mean)
+    has_gone_negative = (batch.context[..., : task.n_targets] < zero).any(1, keepdim=True)
+    lowest = zero.masked_fill(has_gone_negative, -torch.inf)[..., None]
+    return forecast.map(lambda values: torch.maximum(values, lowest))

@@ -1,0 +1,100 @@
+"""Scoring a model along a split."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from tsgraft.data.missing import carry_forward
+from tsgraft.data.windows import Windows
+from tsgraft.forecast import DECILES, SCORED_LEVELS, Forecast
+from tsgraft.metrics.scores import By, EnergyScore, PointScores, QuantileScores
+
+if TYPE_CHECKING:
+    from tsgraft.training.module import ForecastModule
+
+_ENERGY_PATHS = 16
+_EXAMPLES = 4
+
+
+def persistence(batch: Windows) -> Forecast:
+    """The last observed value, repeated."""
+    task = batch.panel.task
+    last = carry_forward(batch.context[..., : task.n_targets])[:, -1:]
+    return Forecast(last.expand(-1, task.horizon, -1))
+
+
+class Evaluation:
+    """Takes batches of `windows` in order of time, and scores the model and its references on them.
+
+    Ranks share the model's work and then all hold every forecast, so each window counts once.
+    """
+
+    def __init__(
+        self, model: "ForecastModule", windows: Windows, scored_step: int | None = None, compare: bool = True
+    ) -> None:
+        self.model, self.scored_step = model, scored_step
+        self.rolling = model.rolling(windows)
+        self.references = {"persistence": persistence} | (model.references() if compare else {})
+        shape = model.task.horizon, model.task.n_targets
+        self.points = {name: PointScores(*shape, sync_on_compute=False) for name in ("", *self.references)}
+        self.quantiles, self.uncalibrated = (QuantileScores(*shape, sync_on_compute=False) for _ in range(2))
+        self.energy = EnergyScore(sync_on_compute=False)
+        self.windows = 0
+        self.examples: list[tuple[Windows, Forecast]] = []  # a few windows, spread over the split, to draw
+        self._example_rows = windows.cutoffs[torch.linspace(0, len(windows) - 1, _EXAMPLES).long().numpy()]
+
+    @torch.no_grad()
+    def update(self, batch: Windows, levels: tuple[float, ...] = (), raw: Forecast | None = None) -> Forecast:
+        """Score a batch, and return its calibrated forecast at the scored levels and at `levels`."""
+        raw = raw or self.model.forecast(batch)
+        forecast = self.rolling(batch, tuple(sorted({*SCORED_LEVELS, *levels})), _ENERGY_PATHS, raw)
+        target = batch.target
+        if self.scored_step is not None:
+            target = torch.full_like(target, torch.nan)
+            target[:, self.scored_step - 1] = batch.target[:, self.scored_step - 1]
+        targets = slice(target.shape[-1])
+        naive_error = torch.from_numpy(batch.panel.scaler.naive_error[batch.series, None, targets])
+        means = {"": forecast.mean} | {
+            name: self.model.forecast(batch, f).mean for name, f in self.references.items()
+        }
+        for name, mean in means.items():
+            self.points[name].update(mean, target, batch.scale[..., targets], naive_error)
+        self.quantiles.update(forecast, target)
+        if raw.quantiles is not None and self.model.calibrator.enabled:
+            self.uncalibrated.update(raw, target)
+        if forecast.samples is not None:
+            self.energy.update(forecast.samples, target)
+        self.windows += len(batch)
+        forecast = replace(forecast, samples=None)
+        for row in (row for row, cutoff in enumerate(batch.cutoffs) if cutoff in self._example_rows):
+            self.examples.append((batch[row : row + 1], forecast[row : row + 1].map(torch.clone)))
+        return forecast
+
+    def scores(self, prefix: str) -> dict[str, float]:
+        """Flat, such as `test/mse` and `test/persistence/mse`."""
+        flat = self._scores("all")
+        if self.energy.update_count:
+            flat["energy"] = self.energy.compute().item()
+        return {f"{prefix}/{name}": value for name, value in (flat | {"windows": self.windows}).items()}
+
+    def details(self) -> dict[str, Any]:
+        """Every score by step and by channel, and the points of the reliability diagram."""
+        reliability = {"nominal": list(DECILES), "observed": self.quantiles.reliability().tolist()}
+        if self.uncalibrated.update_count:
+            reliability["uncalibrated"] = self.uncalibrated.reliability().tolist()
+        return {
+            "channels": list(self.model.task.schema.targets),
+            "by_step": self._scores("step"),
+            "by_channel": self._scores("channel"),
+            "reliability": reliability,
+        }
+
+    def _scores(self, by: By) -> dict[str, Any]:
+        scores = self.points[""].by(by) | self.quantiles.by(by)
+        others: dict[str, Any] = {name: self.points[name] for name in self.references}
+        if self.uncalibrated.update_count:
+            others["uncalibrated"] = self.uncalibrated
+        for name, metric in others.items():
+            scores |= {f"{name}/{key}": value for key, value in metric.by(by).items()}
+        return {key: value.tolist() for key, value in scores.items()}
