@@ -1,0 +1,2 @@
+defaults: [linear_ae, _self_]
+dropout: 0.1

@@ -1,0 +1,1 @@
+_target_: tsgraft.adapts.variants.Identity

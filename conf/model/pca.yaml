@@ -1,0 +1,4 @@
+_target_: tsgraft.adapts.variants.FixedProjection
+kind: pca
+latents: null  # by default one a channel
+revin: true

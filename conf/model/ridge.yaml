@@ -1,0 +1,2 @@
+_target_: tsgraft.baselines.ridge.Ridge
+per_target: true  # correct the shared map for each target, up to 64 of them

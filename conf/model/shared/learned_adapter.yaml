@@ -1,0 +1,15 @@
+# @package model
+latents: null  # by default one a channel
+revin: true
+pca_first: null  # reduce to this many principal components before the adapter
+samples: 25  # of a probabilistic adapter
+head_again: false  # refit MOMENT's head after the adapter
+descent:
+  steps: 200
+  batch_size: 16
+  lr: 0.001
+  weight_decay: 0.0
+  check_every: 25
+  patience: 3
+  check_series: 2048
+  min_gain: 0.002

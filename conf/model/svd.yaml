@@ -1,0 +1,2 @@
+defaults: [pca, _self_]
+kind: svd

@@ -1,0 +1,2 @@
+defaults: [linear_vae, _self_]
+hidden: [128, 128]

@@ -1,0 +1,152 @@
+"""A linear map from each target's own past to its future, in closed form."""
+
+import torch
+from torch import Tensor
+
+from tsgraft.data.datamodule import WindowDataModule
+from tsgraft.data.missing import carry_forward
+from tsgraft.data.windows import Task, Windows
+from tsgraft.forecast import Forecast
+from tsgraft.ridge import RidgePath, squared_error
+from tsgraft.training.distributed import share, total
+from tsgraft.training.module import ForecastModule
+from tsgraft.training.stage import ClosedForm, Stage
+
+_PENALTIES = [10 ** (power / 2) for power in range(-14, 3)]  # as shares of the inputs' mean square
+_POOLED_ROWS = 40_000
+_OWN_ROWS = 6_000
+_MOST_OWN_MAPS = 64
+_AVERAGED = 3  # the best few settings are averaged, as a short validation part ranks them badly
+
+
+class Ridge(ForecastModule):
+    """One map shared by all targets, then a correction for each target where that helps.
+
+    Validation picks the number of lags, the penalty, what the forecast shrinks toward, and for counts
+    whether to work on log1p. Inputs are the lags less the last value, then that value, a constant and
+    the seasonal phase; the output is the change from the last value.
+    """
+
+    shared: Tensor
+    own: Tensor
+    on_logs: Tensor
+
+    def __init__(self, task: Task, per_target: bool = True) -> None:
+        super().__init__(task)
+        inputs = task.context + 2 + len(task.schema.calendar_names)
+        self.per_target = per_target and task.n_targets <= _MOST_OWN_MAPS
+        self.register_buffer("shared", torch.zeros(inputs, task.horizon))
+        self.register_buffer(
+            "own", torch.zeros(task.n_targets if self.per_target else 1, inputs, task.horizon)
+        )
+        self.register_buffer("on_logs", torch.tensor(False))
+        self._on_logs = False  # read without waiting for the device
+        self.register_load_state_dict_post_hook(
+            lambda module, _: setattr(module, "_on_logs", bool(module.on_logs))
+        )
+
+    def forward(self, batch: Windows) -> Forecast:
+        inputs, last = self._inputs(batch)
+        forecast = (inputs @ (self.shared + self.own).to(inputs) + last).permute(1, 2, 0)
+        if self._on_logs:
+            loc, scale = self._units(batch, forecast)
+            # A line that runs away on logs would overflow, so stop at e² times the context's highest value.
+            highest = (inputs[..., : self.task.context].amax(-1, keepdim=True) + last + 2).permute(1, 2, 0)
+            forecast = (forecast.minimum(highest) + loc.log1p()).expm1().sub(loc) / scale
+        return Forecast(forecast)
+
+    def stages(self, data: WindowDataModule) -> list[Stage]:
+        return [ClosedForm("ridge", lambda: self._fit(data))]
+
+    def _units(self, batch: Windows, like: Tensor) -> tuple[Tensor, Tensor]:
+        targets = slice(self.task.n_targets)
+        return batch.loc[..., targets].clamp(min=0).to(like), batch.scale[..., targets].to(like)
+
+    def _transformed(self, values: Tensor, batch: Windows) -> Tensor:
+        """[batch, time, target] to [target, batch, time], on logs if so chosen."""
+        if self._on_logs:
+            loc, scale = self._units(batch, values)
+            values = (values * scale + loc).clamp(min=0).log1p() - loc.log1p()
+        return values.permute(2, 0, 1)
+
+    def _inputs(self, batch: Windows) -> tuple[Tensor, Tensor]:
+        lags = self._transformed(carry_forward(batch.context[..., : self.task.n_targets]), batch)
+        last = lags[..., -1:]
+        phase = batch.calendar[:, 0].expand(len(lags), -1, -1)
+        return torch.cat([lags - last, last, torch.ones_like(last), phase], -1), last
+
+    def _products(self, windows: Windows, pooled: bool) -> tuple[Tensor, Tensor]:
+        """Sums of inputs × inputs and of inputs × what `shared` leaves unexplained."""
+        size = len(self.shared)
+        sums = self.shared.new_zeros(
+            1 if pooled else self.task.n_targets, size, size + self.task.horizon
+        ).double()
+        for batch in windows[share(len(windows))].batches():
+            inputs, last = self._inputs(batch)
+            change = self._transformed(batch.target, batch) - last
+            # One map serves all steps, so a gap takes the value before it, and an empty horizon is left out.
+            inputs = inputs * ~change.isnan().all(-1, keepdim=True)
+            left = carry_forward(change.mT).mT - inputs @ self.shared.to(inputs)
+            rows = torch.cat([inputs, left], -1).double()
+            rows = rows.flatten(0, 1)[None] if pooled else rows
+            sums.baddbmm_(rows[..., :size].mT, rows)
+        sums = total(sums)
+        return sums[..., :size], sums[..., size:]
+
+    def _fit(self, data: WindowDataModule) -> None:
+        fits = []
+        for self._on_logs in (False, True) if self.task.counts else (False,):  # noqa: B020
+            self.shared.zero_()
+            self.own.zero_()
+            self._fit_shared(data)
+            if self.per_target:
+                self._fit_own(data)
+            self.on_logs.fill_(self._on_logs)
+            fits.append(
+                (self.mse(data.val_sample), {name: x.clone() for name, x in self.state_dict().items()})
+            )
+        self.load_state_dict(min(fits, key=lambda fit: fit[0])[1])
+
+    def _fit_shared(self, data: WindowDataModule) -> None:
+        count = max(64, _POOLED_ROWS // self.task.n_targets)
+        gram, cross = (part[0] for part in self._products(data.train.thinned(count), pooled=True))
+        held_out = [part[0] for part in self._products(data.val.thinned(count // 4), pooled=True)]
+        best = []
+        for basis, prior in self._settings():
+            reduced = basis.T @ gram @ basis
+            path = RidgePath(reduced, basis.T @ (cross - gram @ prior))
+            penalties = gram.new_tensor(_PENALTIES) * (reduced.diagonal().mean() + 1e-12)
+            maps = prior + basis @ path.weights(penalties)
+            error, pick = squared_error(maps, *held_out).min(0)
+            best.append((error.item(), maps[pick]))
+        best.sort(key=lambda pair: pair[0])
+        self.shared.copy_(torch.stack([weights for _, weights in best[:_AVERAGED]]).mean(0))
+
+    def _settings(self) -> list[tuple[Tensor, Tensor]]:
+        """Each setting's inputs as mixes of the full set, and the map that its penalty shrinks toward."""
+        context = self.task.context
+        eye = torch.eye(len(self.shared), dtype=torch.float64, device=self.shared.device)
+        lengths = {context, *(2**power for power in range(2, 10))}
+        lengths |= {round(cycles * season) + 1 for season in self.task.schema.seasons for cycles in (1, 2)}
+        settings = []
+        for length in sorted(length for length in lengths if length <= context):
+            lags, level = eye[:, context - length : context], eye[:, context : context + 1]
+            mean = lags.mean(1, keepdim=True)
+            settings += [
+                (lags, 0 * mean),  # toward the last value
+                (lags - mean, mean),  # toward the window's mean
+                (torch.cat([lags + level, eye[:, context + 1 :]], 1), -level),  # toward the training mean
+            ]
+        return [(basis, prior.expand(-1, self.task.horizon)) for basis, prior in settings]
+
+    def _fit_own(self, data: WindowDataModule) -> None:
+        gram, cross = self._products(data.train.thinned(_OWN_ROWS), pooled=False)
+        held_out = self._products(data.val.thinned(_OWN_ROWS // 4), pooled=False)
+        path = RidgePath(gram, cross)
+        size = gram.diagonal(dim1=1, dim2=2).mean(1) + 1e-12
+        lowest = torch.zeros_like(size)
+        for penalty in _PENALTIES[6:]:
+            maps = path.weights(penalty * size)
+            error = squared_error(maps, *held_out)
+            self.own[error < lowest] = maps[error < lowest].to(self.own)
+            lowest = torch.minimum(lowest, error)
