@@ -1,0 +1,2 @@
+defaults: [apply, _self_]
+stride: 1

@@ -1,0 +1,26 @@
+defaults:
+  - _self_
+  - data: demo
+  - model: linear_vae
+  - backbone: ttm
+  - trainer: default
+  - accelerator: auto
+  - experiment: null
+
+seed: 0
+stride: 1  # test on every Nth window
+quantiles: [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
+resume: null  # a run folder to finish
+
+calibration:
+  enabled: true
+  rolling: true  # false keeps the quantiles of the validation errors for ever
+  memory: null  # recorded errors behind each quantile; by default as many as validation gave
+
+hydra:
+  job:
+    name: train
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}

@@ -1,0 +1,3 @@
+from tsgraft.cli import main
+
+main()

@@ -1,0 +1,84 @@
+"""`tsgraft forecast` and `tsgraft evaluate`: a trained run applied to data."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tsgraft import config as configuration
+from tsgraft.errors import require
+from tsgraft.files import as_spreadsheet_text, check_table_path, write_table
+
+if TYPE_CHECKING:
+    from tsgraft.forecaster import Forecaster
+
+
+def forecast(arguments: list[str]) -> None:
+    config, forecaster, path, options = _loaded(arguments, "forecast")
+    if config["paths"]:
+        table = forecaster.sample(path, config["paths"], **options)
+    else:
+        table = forecaster.predict(path, config["quantiles"], **options)
+    if config["output"] is None:
+        as_spreadsheet_text(table).to_csv(sys.stdout, index=False)
+    else:
+        write_table(table, Path(config["output"]))
+        print(f"Wrote {len(table):,} rows to {config['output']}")
+
+
+def evaluate(arguments: list[str]) -> None:
+    config, forecaster, path, options = _loaded(arguments, "evaluate")
+
+    import pandas as pd
+
+    from tsgraft.commands.summary import print_scores
+    from tsgraft.training.progress import showing
+
+    tables: list[pd.DataFrame] | None = None if config["output"] is None else []
+    with showing():
+        evaluation = forecaster.evaluate(
+            forecaster.test_windows(path, config["stride"], **options), config["quantiles"], tables
+        )
+    print_scores(evaluation.scores("test"))
+    if tables:
+        write_table(pd.concat(tables, ignore_index=True), Path(config["output"]))
+        print(f"Wrote {sum(map(len, tables)):,} rows to {config['output']}")
+
+
+def _loaded(
+    arguments: list[str], command: str
+) -> tuple[configuration.Config, "Forecaster", str | None, dict[str, Any]]:
+    config = configuration.plain(
+        configuration.compose([text for text in arguments if text != "data=file"], command)
+    )
+    require(config["run"], f"Say which run to use: tsgraft {command} run=FOLDER")
+    require(
+        Path(str(config["run"])).is_dir(),
+        f"run={config['run']} is not a folder. Give the one that `tsgraft train` printed.",
+    )
+    options = {key: value for key, value in config["data"].items() if value is not None}
+    path = options.pop("path", None)
+    if config["output"] is not None:
+        output = Path(str(config["output"]))
+        check_table_path(output)
+        require(
+            path is None or Path(str(path)).resolve() != output.resolve(),
+            f"output={output} would overwrite the data. Choose another name.",
+        )
+
+    import torch
+
+    from tsgraft.api import load
+
+    forecaster = load(str(config["run"]))
+    trained_on = forecaster.fitted.data_options.get("path")
+    require(
+        not (trained_on and config["output"]) or Path(trained_on) != output.resolve(),
+        "output= would overwrite the data of the run. Choose another name.",
+    )
+    available = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    device = config["device"] if config["device"] != "auto" else "cuda" if available["cuda"] else "cpu"
+    require(
+        available.get(device),
+        f"device={device} is not available here. The choices are: auto, {', '.join(filter(available.get, available))}.",
+    )
+    return config, forecaster.to(device), None if path is None else str(path), options

@@ -1,0 +1,187 @@
+"""A fitted model as users hold it: tables in, tables out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from tsgraft import store
+from tsgraft.building import build
+from tsgraft.data.datamodule import WindowDataModule
+from tsgraft.data.file import FileDataModule
+from tsgraft.data.scaling import Scaler
+from tsgraft.data.splits import Split, cutoffs_between
+from tsgraft.data.table import Table
+from tsgraft.data.windows import Panel, Windows
+from tsgraft.errors import require
+from tsgraft.forecast import TABLE_LEVELS, Forecast
+from tsgraft.metrics.evaluation import Evaluation
+from tsgraft.tables import forecast_table, samples_table
+from tsgraft.training.progress import track
+
+Source = Any  # a pandas or polars frame, the path of a file, a `Table`, or None for the data of the fit
+_WARM_UP_ROWS = 32
+
+
+class Forecaster:
+    """Keyword options of its methods are those of `data=file`, such as `sheet` or `date_order`."""
+
+    def __init__(self, fitted: store.Fitted, table: Table | None = None) -> None:
+        self.fitted, self.model, self.task = fitted, fitted.model, fitted.model.task
+        self._table = table
+
+    def __repr__(self) -> str:
+        task = self.task
+        return f"<Forecaster {type(self.model).__name__}: {task.n_targets} targets, context {task.context}, horizon {task.horizon}>"
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The scores on validation. `score` gives those on the test part."""
+        return dict(self.model.findings["scores"])
+
+    def to(self, device: str | torch.device) -> "Forecaster":
+        self.model.to(device)
+        return self
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        store.save(self.fitted, Path(folder))
+
+    def predict(
+        self, data: Source = None, quantiles: Sequence[float] = TABLE_LEVELS, **options: Any
+    ) -> pd.DataFrame:
+        """The steps after the last row of each series."""
+        levels = _checked_levels(quantiles)
+        return _joined(
+            [forecast_table(*pair, levels) for pair in self._ahead(self.read(data, **options), levels)]
+        )
+
+    def sample(self, data: Source = None, paths: int = 200, **options: Any) -> pd.DataFrame:
+        """Paths over the same steps, correlated across steps and channels as the model's errors are."""
+        require(isinstance(paths, int) and paths > 0, f"paths must be a whole number above 0, not {paths!r}.")
+        require(
+            self.model.calibrator.enabled,
+            "Sample paths come from calibration: fit with calibration.enabled=true.",
+        )
+        return _joined(
+            [samples_table(*pair) for pair in self._ahead(self.read(data, **options), (0.5,), paths)]
+        )
+
+    def backtest(
+        self, data: Source = None, stride: int = 1, quantiles: Sequence[float] = TABLE_LEVELS, **options: Any
+    ) -> pd.DataFrame:
+        """Every `stride`-th test window, from the first, with what then happened."""
+        tables: list[pd.DataFrame] = []
+        self.evaluate(self.test_windows(data, stride, **options), quantiles, tables, compare=False)
+        return _joined(tables)
+
+    def score(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, float]:
+        """The scores of that backtest."""
+        return self.evaluate(self.test_windows(data, stride, **options)).scores("test")
+
+    def evaluate(
+        self,
+        windows: Windows,
+        quantiles: Sequence[float] = TABLE_LEVELS,
+        tables: list[pd.DataFrame] | None = None,
+        compare: bool = True,
+    ) -> Evaluation:
+        """Score the windows, and add their backtest rows to `tables` if given."""
+        levels, options = _checked_levels(quantiles), self.fitted.data_options
+        evaluation = Evaluation(self.model, windows, options.get("scored_step"), compare)
+        for batch in track(windows.batches(options.get("batch_size")), "testing"):
+            forecast = evaluation.update(batch, levels)
+            if tables is not None:
+                tables.append(forecast_table(batch, forecast, levels, backtest=True))
+        return evaluation
+
+    def read(self, data: Source = None, **options: Any) -> Table:
+        """The data as a table, matched to the model's columns and clock."""
+        if isinstance(data, Table):
+            return data
+        if data is not None:
+            source = {"path": data} if isinstance(data, str | PathLike) else {"frame": data}
+            return FileDataModule(**source, **options).load_table(self.task.schema)
+        if self._table is None:
+            require(
+                self.fitted.data_options.get("path", True),
+                "This model was fitted on a frame in Python, which it does not keep. Pass the data: a frame, or data.path=FILE.",
+            )
+            self._table = build(self.fitted.data_options, WindowDataModule, **options).load_table(
+                self.task.schema
+            )
+        return self._table
+
+    def test_windows(self, data: Source = None, stride: int = 1, **options: Any) -> Windows:
+        """The windows whose targets all come after the rows that the model was fitted and validated on."""
+        require(
+            isinstance(stride, int) and stride > 0, f"stride must be a whole number above 0, not {stride!r}."
+        )
+        table, split, task = self.read(data, **options), self.fitted.split, self.task
+        if table is not self._table:
+            split = replace(split, end=None)
+        if (
+            task.schema.time_column is None
+            and task.schema.freq is None
+            and table.ticks.max() < split.test + task.horizon - 1
+        ):
+            split = Split.by_share(table, task.horizon, 0.1, 0.2)  # without times, no row is known to be old
+        seen = split.scaling_rows(table)
+        if not split.training_rows(table).any():
+            lengths = np.diff(table.bounds)
+            seen = np.clip(
+                np.minimum(task.context, lengths - task.horizon), np.minimum(_WARM_UP_ROWS, lengths), None
+            )
+        cutoffs = cutoffs_between(table, task.horizon, split.test, split.end, seen)
+        require(
+            len(cutoffs),
+            f"There is nothing to backtest: that needs some history and then {task.horizon} rows from "
+            f"{table.times(np.array([split.test]))[0]} on, as earlier rows were used in the fit. Bring later rows.",
+        )
+        windows = Windows.at(self._panel(table, seen), cutoffs)
+        return windows[(windows.ticks - windows.ticks[0]) % stride == 0]
+
+    def remember_latest_errors(self) -> None:
+        """Keep the errors at the end of the fitted table, so that a short later file gets intervals as fresh."""
+        windows = self._last_windows(self.read())
+        self.model.errors.saved = self.model.rolling(windows).record_at_end(windows[-1:])
+
+    def _panel(self, table: Table, seen: np.ndarray) -> Panel:
+        """An id that the fit never saw is scaled by its first `seen` rows."""
+        scaler = self.fitted.scaler
+        if table.ids is not None:
+            scaler = Scaler.fit(table, seen).updated_by(scaler)
+        panel = Panel(table, scaler, self.task, self.model.input_dtype)
+        panel.to(self.model.device)
+        return panel
+
+    def _last_windows(self, table: Table) -> Windows:
+        last_rows = table.bounds[1:] - 1
+        panel = self._panel(table, np.diff(table.bounds))
+        return Windows.at(panel, last_rows[np.argsort(table.ticks[last_rows], kind="stable")])
+
+    def _ahead(
+        self, table: Table, levels: tuple[float, ...], paths: int = 0
+    ) -> list[tuple[Windows, Forecast]]:
+        table.require_ahead(self.task.horizon)
+        windows = self._last_windows(table)
+        rolling = self.model.rolling(windows)
+        return [(batch, rolling(batch, levels, paths)) for batch in windows.batches()]
+
+
+def _checked_levels(quantiles: Sequence[float]) -> tuple[float, ...]:
+    levels = [quantiles] if isinstance(quantiles, Real | str) else list(quantiles)
+    require(
+        levels and all(isinstance(level, Real) and 0 < level < 1 for level in levels),  # type: ignore[operator]
+        f"quantiles must be levels between 0 and 1, such as [0.1,0.5,0.9], not {quantiles}.",
+    )
+    return tuple(sorted({round(float(level), 12) for level in levels}))
+
+
+def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    return tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)

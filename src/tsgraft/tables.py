@@ -1,0 +1,55 @@
+"""Forecasts as tables in the user's units, times and names."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from tsgraft.data.windows import Windows
+from tsgraft.forecast import Forecast
+
+
+def forecast_table(
+    batch: Windows, forecast: Forecast, levels: tuple[float, ...], backtest: bool = False
+) -> pd.DataFrame:
+    """One row for each window, step and channel."""
+    quantiles = _in_raw_units(batch, forecast.quantiles)
+    columns = _keys(batch, backtest) | {"mean": _in_raw_units(batch, forecast.mean[..., None])[:, 0]}
+    columns |= {f"{level:g}": quantiles[:, forecast.levels.index(level)] for level in levels}
+    if backtest:
+        task = batch.panel.task
+        rows = batch.cutoffs[:, None] + 1 + np.arange(task.horizon)
+        columns["actual"] = batch.panel.table.values[rows, : task.n_targets].ravel()
+    return pd.DataFrame(columns)
+
+
+def samples_table(batch: Windows, forecast: Forecast) -> pd.DataFrame:
+    """One row for each window, step, channel and sample path."""
+    values = _in_raw_units(batch, forecast.samples)
+    cells, paths = values.shape
+    keys = {name: column.repeat(paths) for name, column in _keys(batch, backtest=False).items()}
+    return pd.DataFrame(keys | {"sample": np.tile(np.arange(paths), cells), "value": values.ravel()})
+
+
+def _in_raw_units(batch: Windows, values: Tensor | None) -> np.ndarray:
+    assert values is not None
+    task = batch.panel.task
+    loc, scale = (part[..., : task.n_targets, None] for part in (batch.loc, batch.scale))
+    raw = values.cpu().double() * scale + loc
+    if task.counts:
+        raw[raw.abs() < 1e-6 * (loc.abs() + scale)] = 0  # zero does not survive standardising in float32
+    return raw.flatten(0, 2).numpy()
+
+
+def _keys(batch: Windows, backtest: bool) -> dict[str, Any]:
+    task, table = batch.panel.task, batch.panel.table
+    cells = task.horizon * task.n_targets
+    keys: dict[str, Any] = {"cutoff": table.times(batch.ticks).repeat(cells)} if backtest else {}
+    keys["time"] = table.times((batch.ticks[:, None] + 1 + np.arange(task.horizon)).ravel()).repeat(
+        task.n_targets
+    )
+    if table.ids is not None:
+        keys["id"] = pd.Index([table.ids[series] for series in batch.series]).repeat(cells)
+    keys["channel"] = pd.Index(task.schema.targets).take(np.arange(len(batch) * cells) % task.n_targets)
+    return keys
