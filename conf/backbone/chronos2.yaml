@@ -2,4 +2,6 @@
 _target_: tsgraft.backbones.chronos2.Chronos2
 name: amazon/chronos-2  # a hub id or a local folder
 revision: null
-memory_mb: 256  # for activations; past it, gradients are recomputed
+memory_mb: 1024  # for activations; past it, gradients are recomputed
+joint: false  # true lets the channels of a window attend to each other
+group_size: 32  # the most channels that do so at once

@@ -119,3 +119,75 @@ def tiny_bolt(folder, context=128, horizon=16):
     )
     shapes |= residual_block("input_patch_embedding", 16, 16) | {"shared.weight": (2, 16)}
     return write(folder, config, shapes | residual_block("output_patch_embedding", 16, 9 * horizon))
+
+
+def tiny_chronos2(folder, context=128):
+    config = T5 | {
+        "model_type": "t5",
+        "architectures": ["Chronos2Model"],
+        "chronos_pipeline_class": "Chronos2Pipeline",
+        "vocab_size": 2,
+        "chronos_config": {
+            "context_length": context,
+            "input_patch_size": 8,
+            "input_patch_stride": 8,
+            "output_patch_size": 8,
+            "max_output_patches": 2,
+            "quantiles": DECILES,
+            "use_reg_token": True,
+            "use_arcsinh": True,
+        },
+    }
+    shapes = residual_block("input_patch_embedding", 24, 16) | residual_block(
+        "output_patch_embedding", 16, 72
+    )
+    shapes |= {"shared.weight": (2, 16), "encoder.final_layer_norm.weight": (16,)}
+    for name, shape in t5_stack("encoder", ["self_attention"] * 2).items():
+        if "relative" not in name:
+            shapes[name.replace("DenseReluDense", "mlp")] = shape
+    return write(folder, config, shapes)
+
+
+def moment_config(t5=T5, context=64):
+    return {
+        "task_name": "reconstruction",
+        "transformer_type": "encoder_only",
+        "transformer_backbone": "google/flan-t5-small",
+        "d_model": None,
+        "seq_len": context,
+        "patch_len": 8,
+        "patch_stride_len": 8,
+        "model_kwargs": {},
+        "t5_config": t5 | {"feed_forward_proj": "gated-gelu", "vocab_size": 2},
+    }
+
+
+def tiny_moment(folder, context=64):
+    shapes = t5_stack("encoder", ["SelfAttention"], ups=("wi_0", "wi_1")) | linear("head.linear", 16, 8)
+    shapes |= {
+        "encoder.embed_tokens.weight": (2, 16),
+        "patch_embedding.mask_embedding": (16,),
+        "patch_embedding.value_embedding.weight": (16, 8),
+        "patch_embedding.position_embedding.pe": (1, 5000, 16),
+    }
+    return write(folder, moment_config(context=context), shapes)
+
+
+def tiny_timesfm(folder):
+    from transformers import TimesFm2_5Config, TimesFm2_5ModelForPrediction
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "head_dim": 8, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    lengths = {"context_length": 128, "patch_length": 8, "horizon_length": 16, "output_quantile_len": 32}
+    config = TimesFm2_5Config(**sizes, **heads, **lengths)
+    with torch.device("meta"):
+        tensors = TimesFm2_5ModelForPrediction(config).state_dict()
+    return write(folder, config.to_dict(), {name: tensor.shape for name, tensor in tensors.items()})
+
+
+def waves(batch, time, channels=3, seed=0):
+    """Noisy waves of period 12, with a deviation near 1."""
+    generator = torch.Generator().manual_seed(seed)
+    phase = 6.3 * torch.rand(batch, 1, channels, generator=generator)
+    noise = torch.randn(batch, time, channels, generator=generator)
+    return 1.4 * torch.sin(torch.arange(time)[:, None] * torch.pi / 6 + phase) + 0.3 * noise

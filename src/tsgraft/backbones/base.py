@@ -1,7 +1,9 @@
 """The interface of every frozen model: windows in, a differentiable forecast out."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from numbers import Integral
+from operator import getitem
 from typing import Any, ClassVar
 
 import torch
@@ -17,7 +19,7 @@ from tsgraft.forecast import Forecast
 Batches = Iterable[tuple[Tensor, Tensor]]
 PRECISIONS = ("auto", "fp32", "bf16")
 _CPU = torch.device("cpu")
-_CACHE_FORMAT = 1  # raise it with any change to what a backbone computes
+_CACHE_FORMAT = 2  # raise it with any change to what a backbone computes
 
 
 class Backbone(nn.Module):
@@ -30,6 +32,7 @@ class Backbone(nn.Module):
     label: ClassVar[str]
     default_name: ClassVar[str]
     needs_head: ClassVar[bool] = False
+    levels_at: ClassVar[tuple[str, ...]] = ()  # where its config lists the quantile levels
     bf16_is_accurate: ClassVar[bool] = True
 
     def __init__(
@@ -44,9 +47,7 @@ class Backbone(nn.Module):
         super().__init__()
         if precision not in PRECISIONS:
             raise TsgraftError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
-        for option, value in {"context": context, "horizon": horizon, "memory_mb": memory_mb}.items():
-            if not isinstance(value, int) or value < 1:
-                raise TsgraftError(f"A backbone's {option} must be a whole number above 0, not {value!r}.")
+        require_counts(context=context, horizon=horizon, memory_mb=memory_mb)
         self.context, self.horizon, self.precision, self.memory_mb = context, horizon, precision, memory_mb
         self.name, self.revision = str(name or self.default_name), revision
         self._networks: dict[torch.device, Network] = {}
@@ -79,7 +80,8 @@ class Backbone(nn.Module):
                 self.checkpoint.explained(self.label),
             ):
                 network = self.build().requires_grad_(False).eval()
-                self._networks[device] = network.to(device, self._dtype(device))
+                network.cast(self._dtype(device))
+                self._networks[device] = network.to(device)
         return self._networks[device]
 
     def pinned(self) -> dict[str, Any]:
@@ -116,7 +118,8 @@ class Backbone(nn.Module):
     @property
     def levels(self) -> tuple[float, ...]:
         """Read from the config alone, so that a job served by the cache never loads weights."""
-        return ()
+        with self.checkpoint.explained(self.label):
+            return tuple(reduce(getitem, self.levels_at, self.checkpoint.config)) if self.levels_at else ()
 
     def _cache_key(self, device: torch.device, *more: Any) -> str:
         setting = _CACHE_FORMAT, self.label, self.checkpoint.identity, self.context, self.horizon
@@ -182,6 +185,12 @@ class _Recomputed(torch.autograd.Function):
         series = ctx.saved_tensors[0].detach().requires_grad_()
         with torch.enable_grad():
             return None, torch.autograd.grad(ctx.compute(series), series, gradient)[0]
+
+
+def require_counts(**options: Any) -> None:
+    for option, value in options.items():
+        if not isinstance(value, Integral) or int(value) < 1:
+            raise TsgraftError(f"A backbone's {option} must be a whole number above 0, not {value!r}.")
 
 
 def has_bf16(device: torch.device) -> bool:

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 import xxhash
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -57,13 +57,18 @@ class Checkpoint:
                 digest.update(block)
         return digest.hexdigest()
 
-    @contextmanager
-    def weights(self) -> Iterator["Weights"]:
-        """The file's tensors, all of which must be taken."""
-        weights = Weights(load_file(self.folder / WEIGHTS))
-        yield weights
-        if weights.tensors:
-            raise ValueError(f"unexpected weights such as {min(weights.tensors)}")
+    def weights(self) -> "Weights":
+        return Weights(load_file(self.folder / WEIGHTS))
+
+    def pretrained(self, model_class: Any) -> Any:
+        """Load through transformers, which would leave missing weights random."""
+        model, report = model_class.from_pretrained(
+            self.folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+        )
+        for kind in ("missing_keys", "unexpected_keys", "mismatched_keys"):
+            if report[kind]:
+                raise ValueError(f"{kind.replace('_', ' ')} such as {min(report[kind])}")
+        return model
 
     @contextmanager
     def explained(self, label: str) -> Iterator[None]:
@@ -72,7 +77,7 @@ class Checkpoint:
             yield
         except TsgraftError:
             raise
-        except (KeyError, ValueError, TypeError, RuntimeError, OSError, SafetensorError) as error:
+        except Exception as error:  # the libraries raise almost anything, even AssertionError
             raise TsgraftError(
                 f"{self.name} does not hold a whole {label} model ({type(error).__name__}: {str(error)[:300]}). "
                 f"Check backbone.name, or delete {self.folder} if it is a damaged download."
@@ -81,10 +86,17 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Weights:
-    """Tensors under a prefix. Each can be taken once, so that any left over show."""
+    """Tensors under a prefix. A `with` block must take or drop each exactly once."""
 
     tensors: dict[str, Tensor]
     prefix: str = ""
+
+    def __enter__(self) -> "Weights":
+        return self
+
+    def __exit__(self, failure: type | None, *_: object) -> None:
+        if self.tensors and failure is None:
+            raise ValueError(f"unexpected weights such as {min(self.tensors)}")
 
     def __truediv__(self, part: str | int) -> "Weights":
         return Weights(self.tensors, f"{self.prefix}{part}.")

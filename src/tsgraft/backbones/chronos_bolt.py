@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.backbones import t5
-from tsgraft.backbones.base import Backbone
+from tsgraft.backbones.base import Backbone, require_counts
 from tsgraft.backbones.checkpoint import Weights
 from tsgraft.backbones.network import Dense, Network, to_patches
 
@@ -14,23 +14,28 @@ from tsgraft.backbones.network import Dense, Network, to_patches
 class ChronosBolt(Backbone):
     label = "chronos_bolt"
     default_name = "amazon/chronos-bolt-tiny"
+    levels_at = ("chronos_config", "quantiles")
 
-    @property
-    def levels(self) -> tuple[float, ...]:
-        with self.checkpoint.explained(self.label):
-            return tuple(self.checkpoint.config["chronos_config"]["quantiles"])
+    def __init__(self, *args: Any, recall: int = 192, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        require_counts(recall=recall)
+        self.recall = recall
+
+    def options(self) -> tuple[Any, ...]:
+        return (self.recall,)
 
     def build(self) -> Network:
         with self.checkpoint.weights() as weights:
-            return _Bolt(self.checkpoint.config, weights)
+            return _Bolt(self.checkpoint.config, weights, self.recall)
 
 
 class _Bolt(Network):
     start: Tensor
     separator: Tensor
 
-    def __init__(self, config: dict[str, Any], weights: Weights) -> None:
+    def __init__(self, config: dict[str, Any], weights: Weights, recall: int) -> None:
         super().__init__()
+        self.recall = recall
         own = config["chronos_config"]
         self.longest, self.steps = own["context_length"], own["prediction_length"]
         self.patch, self.levels = own["input_patch_size"], tuple(own["quantiles"])
@@ -40,13 +45,13 @@ class _Bolt(Network):
         vocabulary = (weights / "shared").take()
         self.register_buffer("start", vocabulary[config["decoder_start_token_id"]])
         self.register_buffer("separator", vocabulary[1:])  # empty in a model that has none
-        self.embed = ResidualBlock(weights / "input_patch_embedding")
+        self.embed = _ResidualBlock(weights / "input_patch_embedding")
         self.encoder = t5.Encoder(config, weights / "encoder", self.tokens(self.longest, 0))
         self.decoder = nn.ModuleList(
             _DecoderLayer(config, weights / "decoder.block" / index / "layer", self.encoder.final_norm)
             for index in range(config["num_decoder_layers"])
         )
-        self.head = ResidualBlock(
+        self.head = _ResidualBlock(
             weights / "output_patch_embedding", (weights / "decoder.final_layer_norm").take()
         )
         self.width, self.kept = self.encoder.width, self.encoder.kept + 2 * config["d_ff"]
@@ -64,18 +69,18 @@ class _Bolt(Network):
         return self.head(t5.rms_norm(hidden, self.eps)).unflatten(-1, (len(self.levels), -1)).mT
 
 
-class ResidualBlock(nn.Module):
+class _ResidualBlock(nn.Module):
     """Chronos's map into and out of its tokens. `norm` holds the weights of a norm before it."""
 
     def __init__(self, weights: Weights, norm: Tensor | float = 1.0) -> None:
         super().__init__()
         up, skip = weights / "hidden_layer", weights / "residual_layer"
-        self.up = Dense(up.take() * norm, up.take("bias"), "relu")
+        self.up = Dense(up.take() * norm, up.take("bias"))
         self.skip = Dense(skip.take() * norm, skip.take("bias"))
         self.down = Dense.take(weights / "output_layer")
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down(self.up(x), self.skip(x))
+        return self.down(self.up(x).relu_(), self.skip(x))
 
 
 class _DecoderLayer(nn.Module):

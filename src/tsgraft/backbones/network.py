@@ -1,7 +1,5 @@
 """What a backbone needs of its frozen network, and the parts that the lean networks share."""
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -18,41 +16,43 @@ class Network(nn.Module):
     longest: int  # the context that it can read
     steps: int  # the horizon of one pass
     levels: tuple[float, ...] = ()  # none for a point forecast, which takes one column
+    recall: int | None = None  # the observed steps that later passes read, if fewer than the first
+    reads_gaps: bool = True  # otherwise it gets NaN only before a series' first value
+    dtype: torch.dtype = torch.float32
     patch: int  # steps a token
     width: int  # floats a token, in the widest layer
     kept: int  # floats a token that a backward pass keeps
     cache_floats: int = 1 << 20  # the size of the widest layer at which a CPU is fastest
 
-    @property
-    def dtype(self) -> torch.dtype:
-        return next(self.buffers()).dtype
+    def cast(self, dtype: torch.dtype) -> None:
+        """Change the weights alone. `to` would also round tables that need float32, such as rotations."""
+        self.dtype = dtype
+        for weight in self.state_dict(keep_vars=True).values():
+            weight.data = weight.data.to(dtype)
 
     def tokens(self, length: int, steps: int) -> int:
         return -(-length // self.patch) + 1
 
 
 class Dense(nn.Module):
-    """A frozen linear layer with its activation."""
+    """A frozen linear layer, given [output, input] and kept transposed: as fast as pre-packed weights."""
 
     weight: Tensor
     bias: Tensor | None
 
-    def __init__(
-        self, weight: Tensor, bias: Tensor | None = None, activation: Literal["none", "relu", "gelu"] = "none"
-    ) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
-        self.register_buffer("weight", weight.contiguous())
+        self.register_buffer("weight", weight.T.contiguous())
         self.register_buffer("bias", bias)
-        self.activation = activation
 
     @classmethod
-    def take(cls, weights: Weights, activation: Literal["none", "relu", "gelu"] = "none") -> "Dense":
-        return cls(weights.take(), weights.take("bias"), activation)
+    def take(cls, weights: Weights) -> "Dense":
+        return cls(weights.take(), weights.take("bias"))
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        y = F.linear(x, self.weight, self.bias)
-        if self.activation != "none":
-            y = y.relu_() if self.activation == "relu" else F.gelu(y)
+        y = x @ self.weight
+        if self.bias is not None:
+            y += self.bias
         return y if residual is None else y.add_(residual)
 
 

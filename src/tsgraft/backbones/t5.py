@@ -33,18 +33,14 @@ class FeedForward(nn.Module):
             raise ValueError(f"unsupported feed_forward_proj {kind}")
         norm, dense = (weights / "layer_norm").take(), weights / "DenseReluDense"
         self.gate = Dense((dense / "wi_0").take() * norm) if kind == "gated-gelu" else None
-        if self.gate is None:
-            self.up = Dense((dense / "wi").take() * norm, activation="relu")
-        else:
-            self.up = Dense((dense / "wi_1").take() * norm)
+        self.up = Dense((dense / ("wi" if self.gate is None else "wi_1")).take() * norm)
         self.down = Dense((dense / "wo").take())
 
     def forward(self, hidden: Tensor) -> Tensor:
         x = rms_norm(hidden, self.eps)
-        inner = self.up(x)
-        if self.gate is not None:
-            inner = inner * F.gelu(self.gate(x), approximate="tanh")
-        return self.down(inner, hidden)
+        if self.gate is None:
+            return self.down(self.up(x).relu_(), hidden)
+        return self.down(self.up(x) * F.gelu(self.gate(x), approximate="tanh"), hidden)
 
 
 class _SelfAttention(nn.Module):

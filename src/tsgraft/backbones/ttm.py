@@ -60,7 +60,8 @@ def fitting_revision(context: int, horizon: int) -> str:
 
 class _Mixers(Network):
     prefix: Tensor | None
-    cache_floats = 1 << 17
+    reads_gaps = False
+    cache_floats = 1 << 18
 
     def __init__(self, config: dict[str, Any], weights: Weights) -> None:
         super().__init__()
@@ -71,7 +72,7 @@ class _Mixers(Network):
         prefix = None
         if frequency := encoder / "freq_mod":
             unknown = (frequency / 0).take()[0]  # the token for a frequency that is not given
-            prefix = Dense.take(frequency / 3)(Dense.take(frequency / 1, "gelu")(unknown))
+            prefix = Dense.take(frequency / 3)(F.gelu(Dense.take(frequency / 1)(unknown)))
         self.register_buffer("prefix", prefix)
         layers = _stack(encoder / "mlp_mixer_encoder.mixers", eps)
         if adapter := decoder / "adapter":
@@ -86,12 +87,15 @@ class _Mixers(Network):
         return self.longest // self.stride
 
     def forward(self, series: Tensor, steps: int) -> Tensor:
-        series = left_pad(series, self.longest).nan_to_num().to(self.dtype)
+        # A short series is padded with its mean, and the whole scaled back to unit deviation.
+        observed = (~series.isnan()).sum(-1, keepdim=True).clamp(min=1)
+        gain = (self.longest / observed).sqrt()
+        series = (left_pad(series, self.longest).nan_to_num() * gain).to(self.dtype)
         patches = series[:, (self.longest - self.patch) % self.stride :].unfold(1, self.patch, self.stride)
         hidden = self.embed(patches.transpose(0, 1).contiguous())
         if self.prefix is not None:
             hidden = torch.cat([self.prefix.expand(1, len(series), -1), hidden])
-        return self.head(self.layers(hidden).transpose(0, 1).flatten(1))[..., None]
+        return (self.head(self.layers(hidden).transpose(0, 1).flatten(1)) / gain)[..., None]
 
 
 def _stack(mixers: Weights, eps: float) -> list[nn.Module]:
@@ -113,10 +117,10 @@ class _Level(nn.Module):
     def __init__(self, layers: list[nn.Module]) -> None:
         super().__init__()
         self.layers = nn.Sequential(*layers)
+        self.narrow: Any = layers[0].features
 
     def forward(self, hidden: Tensor) -> Tensor:
-        patches, series, features = hidden.shape
-        narrow = len(self.layers[0].scale)
+        (patches, series, features), narrow = hidden.shape, self.narrow
         cut = hidden.view(patches, series, -1, narrow).transpose(1, 2).reshape(-1, series, narrow)
         cut = self.layers(cut)
         return cut.view(patches, -1, series, narrow).transpose(1, 2).reshape(patches, series, features)
@@ -125,28 +129,25 @@ class _Level(nn.Module):
 class _Mixer(nn.Module):
     """A residual MLP whose output is gated by a softmax of itself."""
 
-    scale: Tensor
-    shift: Tensor
-
     def __init__(self, weights: Weights, eps: float, across_patches: bool) -> None:
         super().__init__()
-        self.eps, self.across_patches = eps, across_patches
+        self.eps, self.axis = eps, 0 if across_patches else 1
         self.register_buffer("scale", (weights / "norm.norm").take())
         self.register_buffer("shift", (weights / "norm.norm").take("bias"))
-        self.up = Dense.take(weights / "mlp.fc1", "gelu")
-        self.down = Dense.take(weights / "mlp.fc2")
-        self.gate = Dense.take(weights / "gating_block.attn_layer")
+        self.features = len(self.get_buffer("scale"))
+        for name, part in {"up": "mlp.fc1", "down": "mlp.fc2", "gate": "gating_block.attn_layer"}.items():
+            weight, bias = (weights / part).take(), (weights / part).take("bias")
+            self.register_buffer(name, weight if across_patches else weight.T.contiguous())
+            self.register_buffer(f"{name}_bias", bias[:, None] if across_patches else bias)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        x = F.layer_norm(hidden, self.scale.shape, self.scale, self.shift, self.eps)
-        if self.across_patches:
-            x = _from_left(self.down, F.gelu(_from_left(self.up, x.flatten(1))))
-            gate = _from_left(self.gate, x).softmax(0)
-        else:
-            x = self.down(self.up(x))
-            gate = self.gate(x).softmax(-1)
-        return torch.addcmul(hidden, x.view_as(hidden), gate.view_as(hidden))
+        # Read in one go: on a few series, looking up submodules would cost as much as the products.
+        scale, shift, up, up_bias, down, down_bias, gate, gate_bias = self._buffers.values()
+        x = torch.layer_norm(hidden, [self.features], scale, shift, self.eps)
+        x = x.flatten(1) if self.axis == 0 else x.flatten(0, 1)
+        x = self._mix(F.gelu(self._mix(x, up, up_bias)), down, down_bias)
+        share = self._mix(x, gate, gate_bias).softmax(self.axis)
+        return torch.addcmul(hidden.view_as(x), x, share).view_as(hidden)
 
-
-def _from_left(layer: Any, x: Tensor) -> Tensor:
-    return torch.addmm(layer.bias[:, None], layer.weight, x)
+    def _mix(self, x: Tensor, weight: Any, bias: Any) -> Tensor:
+        return (weight.mm(x) if self.axis == 0 else x.mm(weight)).add_(bias)
