@@ -102,6 +102,8 @@ class WindowDataModule(LightningDataModule):
             history = max(2, min(history, (int(np.median(lengths[lengths > 0])) - task.horizon) // 4))
             train = cutoffs_between(table, task.horizon, None, split.val, history)
         scaled_on = split.scaling_rows(table)
+        # A late starter is scaled by rows beyond the training part, so training on it would leak them.
+        train = train[(scaled_on <= lengths)[self.panel.series[train]]]
         val = cutoffs_between(table, task.horizon, split.val, split.test, scaled_on)
         test = cutoffs_between(table, task.horizon, split.test, split.end, scaled_on)
         for name, cutoffs in {"training": train, "validation": val, "test": test}.items():

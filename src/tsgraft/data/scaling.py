@@ -31,7 +31,7 @@ class Scaler:
             for start in range(0, table.values.shape[1], width)
         ]
         loc, deviation, change = np.concatenate(blocks, axis=-1)
-        loc = np.nan_to_num(loc)
+        loc, deviation = _or_typical(loc), _or_typical(deviation)
         # A channel that never moved has no deviation to divide by, so its level is its unit.
         scale = np.where(deviation > 0, deviation, np.where(loc != 0, np.abs(loc), 1.0))
         keys = ("",) if table.ids is None else tuple(map(str, table.ids))
@@ -58,6 +58,13 @@ class Scaler:
     def lots(self) -> np.ndarray:
         """A number in [0, 1) for each id, the same in every process and file."""
         return np.array([zlib.crc32(key.encode()) / 2**32 for key in self.keys])
+
+
+def _or_typical(statistic: np.ndarray) -> np.ndarray:
+    """A channel that one series lacks in its training rows borrows the median of the other series."""
+    if not np.isnan(statistic).any():
+        return statistic
+    return np.where(np.isnan(statistic), pd.DataFrame(statistic).median().fillna(0).to_numpy(), statistic)
 
 
 def _statistics(values: np.ndarray, series: np.ndarray, count: int) -> np.ndarray:

@@ -23,7 +23,7 @@ class Split:
     @classmethod
     def by_share(cls, table: Table, horizon: int, val: float, test: float, end: int | None = None) -> "Split":
         """Shares of the rows before the tick `end`, widened where a part is too short for the horizon."""
-        if not (val > 0 and test > 0 and val + test < 1):
+        if not all(isinstance(share, float) and share > 0 for share in (val, test)) or val + test >= 1:
             raise TsgraftError(
                 "data.val_share and data.test_share must be above 0 and sum to less than 1, "
                 f"not {val} and {test}."

@@ -25,21 +25,20 @@ def read_workbook(path: Path, options: ReadOptions) -> Cells:
         raise TsgraftError(f"{path} cannot be read as a workbook: {error}") from error
     if not grid.num_columns:
         raise TsgraftError(f"The sheet {name!r} of {path} is empty. Choose another with data.sheet.")
-    # As text, a number keeps only nine decimals.
-    columns = [
-        pc.if_else(
-            pc.match_substring_regex(shown, r"^-?(\d+\.\d+|0)$"),
-            pc.coalesce(exact.cast(pa.string()), shown),
-            shown,
-        )
-        for shown, exact in zip(grid.columns, numbers.columns, strict=True)
-    ]
+    columns = list(map(_with_all_digits, grid.columns, numbers.columns))
     head = zip(*(column[:HEAD_ROWS].fill_null("").to_pylist() for column in columns), strict=True)
     names, above = find_header(list(head), options.header_row)
     cells = sheet_cells(names, [column[above:] for column in columns], above)
     if options.sheet is None and len(book.sheet_names) > 1:
         cells.notes.append(f"The sheet {name!r} was read. Choose another with data.sheet.")
     return cells
+
+
+def _with_all_digits(text: pa.ChunkedArray, numbers: pa.Array) -> pa.ChunkedArray:
+    """Read as text, a number keeps only nine decimals."""
+    shown = pc.if_else(pc.match_substring_regex(text, r"^-?[0-9]+(\.[0-9]+)?$"), text, None)
+    rounded = pc.not_equal(shown.cast(pa.float64()), numbers).fill_null(False)
+    return pc.if_else(rounded, numbers.cast(pa.string()), text)
 
 
 def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> fastexcel.ExcelSheet:

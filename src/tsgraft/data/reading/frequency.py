@@ -55,7 +55,7 @@ def binning_clock(times: np.ndarray, freq: str) -> Clock:
         return Clock(_month_alias(step.count, "S"), pd.Timestamp(first.year, month, 1))
     if step.unit == "open days":
         return Clock("B", pd.offsets.BDay().rollback(first.normalize()))
-    origin = first.normalize() - pd.Timedelta(days=first.dayofweek * (step.count % (7 * DAY) == 0))
+    origin = first.normalize() - pd.Timedelta(days=first.day_of_week * (step.count % (7 * DAY) == 0))
     length = pd.Timedelta(step.count, "us")
     origin += (first - origin) // length * length
     return Clock(_fixed_alias(step.count, origin), origin)
@@ -87,7 +87,7 @@ def monthly_clock(times: np.ndarray, months: int) -> Clock:
 def _without_closed_days(clock: Clock, times: np.ndarray) -> Clock:
     """Business days, where some days of the week have no row in three weeks or more."""
     days = np.round(clock.positions(times)).astype(np.int64)
-    seen = np.bincount((days + clock.origin.dayofweek) % 7, minlength=7) > 0
+    seen = np.bincount((days + clock.origin.day_of_week) % 7, minlength=7) > 0
     mask = "".join("1" if day else "0" for day in seen)
     if seen.all() or days.max() < (12 if mask == WEEKDAYS else 21):
         return clock

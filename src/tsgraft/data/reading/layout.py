@@ -1,7 +1,7 @@
 """Where the table is in a saved sheet: below any title, and above any footer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -47,12 +47,18 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> tuple[
     named = used - {min(used)} or used  # the first column often has no name
     above = [number for number in range(start) if 2 * len(named & set(rows[number])) >= len(named)]
     if above:
-        header = max(above, key=lambda number: (len(words[number] & used), number))
+        header = max(above, key=lambda n: (_name_count(rows[n][place] for place in words[n] & used), n))
     elif list(rows[start].values()) == [str(place) for place in range(len(rows[start]))]:
         header = start  # pandas names unnamed columns 0, 1, ...
     else:
         return None, start
     return list(head[header]), header + 1
+
+
+def _name_count(words: Iterable[str]) -> tuple[int, int]:
+    """A word with digits may be a date such as Jan 2020, so it counts for less."""
+    names = set(words)
+    return len(names), sum(not re.search(r"\d", name) for name in names)
 
 
 def sheet_cells(names: list[str] | None, body: Sequence[pa.ChunkedArray], above: int) -> Cells:

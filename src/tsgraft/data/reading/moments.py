@@ -62,11 +62,12 @@ def read_moments(cells: Cells, names: list[str], options: ReadOptions, saved: Sc
 
 
 def _of_index(times: pd.DatetimeIndex, date_order: str | None = None) -> Moments:
-    instants = times.values.astype("M8[us]")
     if times.tz is None:
-        return Moments(instants, date_order=date_order)
-    wall = times.tz_localize(None).values.astype("M8[us]")
-    return Moments(wall, instants, pa.array(times[:1]).type.tz, date_order)
+        return Moments(times.to_numpy().astype("M8[us]"), date_order=date_order)
+    wall, utc = (
+        naive.to_numpy().astype("M8[us]") for naive in (times.tz_localize(None), times.tz_convert(None))
+    )
+    return Moments(wall, utc, pa.array(times[:1]).type.tz, date_order)
 
 
 def _read_cells(

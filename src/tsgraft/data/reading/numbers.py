@@ -77,12 +77,15 @@ def _filled(text: pd.Index, options: ReadOptions) -> pd.Index:
 
 
 def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
-    """Digits, marks and a leading sign, without currency signs and the spaces that group digits."""
+    """Digits, marks and a leading sign, without a unit and the spaces that group digits."""
     text = _filled(as_text(column), options)
     if not text.str.contains(r"[^\d.,eE-]|-$").any():
         return text
     if (truth := text.dropna().str.lower()).isin(list(_TRUTH)).all() and len(truth):
         return text.str.lower().map(_TRUTH).astype("str")
+    units = text.dropna()[:200].str.extract(r"^[^A-Za-z]*\d( [^\d\s]+)$", expand=False)
+    if len(units) and not units.hasnans and units.nunique() == 1:
+        text = text.str.removesuffix(units[0])
     for pattern, replacement in (
         ("\\s*[$€£¥₹%]\\s*|^['\u00a0]|\u00a0$", ""),
         ("(\\d)[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2"),

@@ -126,6 +126,8 @@ def _read_ids(cells: Cells, names: list[str]) -> tuple[np.ndarray, list[str] | N
     if ids is None:
         return series, None
     rank, ids = pd.factorize(ids, sort=True)
+    if len(alike := ids[ids.str.lower().duplicated(keep=False)]):
+        cells.notes.append(f"Ids that differ only in case, and are separate series: {quoted(list(alike))}.")
     return rank[series], list(ids)
 
 

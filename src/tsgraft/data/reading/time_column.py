@@ -33,18 +33,19 @@ def find_time_columns(cells: Cells, taken: set[str], ids: list[str], date_format
     """The time column, then any that complete it; none if the rows are simply in order."""
     free = {name: column for name, column in cells.columns.items() if name not in taken}
     dated = [name for name, column in free.items() if _holds_dates(name, column, date_format)]
-    if len(dated) > 1:
-        variety = {name: cells.columns[name].nunique() for name in dated}
-        dated.sort(key=lambda name: (-variety[name], name not in cells.labels, not names_a_date(name)))
-    named = [name for name in free if names_a_date(name) and free[name].notna().any()]
-    if dated or named:
-        first = (dated or named)[0]
+    dated = dated or [name for name in free if names_a_date(name)]
+    variety = {name: free[name].nunique() for name in dated}
+    # A date that never changes, such as that of the export, is not the time.
+    dated = [name for name in dated if variety[name] > 1 or variety[name] == len(cells.rows) or ids]
+    if dated:
+        first = max(dated, key=lambda name: (variety[name], name in cells.labels, names_a_date(name)))
         clock = _completions(free, "day", first)
         has_own_clock = clock and sample_of(free[first]).str.contains(r"[1-9]\d?:\d\d").any()
         return [first, *([] if has_own_clock else clock)]
     for name, column in free.items():
-        if _TIME_NAME.fullmatch(name) and len(free) + len(taken) > 1 and _could_be_time(column):
-            return [name, *(_completions(free, "year", name) if name.lower() == "year" else [])]
+        year = name.lower() == "year" and column.nunique() > 1
+        if len(cells.columns) > 1 and (year or (_TIME_NAME.fullmatch(name) and _could_be_time(column))):
+            return [name, *(_completions(free, "year", name) if year else [])]
     return [name for name in free if is_counter(cells, name, ids)][:1]
 
 
