@@ -89,7 +89,7 @@ class Block(nn.Module):
 
     def _run_unit(self, parts: dict[str, Tensor], embedded: Tensor) -> Tensor:
         def run(weights: dict[str, Tensor], window: Tensor) -> Tensor:
-            return torch.func.functional_call(self.unit, weights, (window,))
+            return torch.func.functional_call(self.unit, weights, (window,), tie_weights=False)
 
         own = {name.removeprefix("unit."): part for name, part in parts.items() if name.startswith("unit.")}
         if self.unit.vectorised and len(embedded) > 1:

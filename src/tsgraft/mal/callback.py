@@ -56,6 +56,8 @@ class GrowthCallback(Callback):
             self.wins = self.wins.new_zeros(len(stage.network.pool), len(self.growing))
             stage.grow(self.growing)
             self._enter("warmup")
+            if not self._budget(stage):
+                self._enter("contest")
 
     @torch.no_grad()
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
@@ -86,7 +88,9 @@ class GrowthCallback(Callback):
         if self.phase == "contest":
             winners = stage.losses.argmin(0)
             self.wins += torch.nn.functional.one_hot(winners, len(self.wins)).T
-        stage.update(stage.settings.lr * (_TUNING_RATE if self.phase == "tune" else 1), winners)
+        lr = stage.settings.lr * (_TUNING_RATE if self.phase == "tune" else 1)
+        # A feature that acts only nonlinearly shows no gradient at first, so masks wait for the lock.
+        stage.update(lr, sparsify=self.phase in ("train", "tune"), winners=winners)
         self.steps += 1
         if self.steps % stage.schedule.steps(stage.settings.check_every) == 0 or self._phase_is_over(stage):
             self.stale_checks = 0 if stage.check() else self.stale_checks + 1
@@ -112,7 +116,7 @@ class GrowthCallback(Callback):
 
     def _judge(self, stage: GrowthStage) -> Tensor:
         stage.polish()
-        evidence = stage.evidence(stage.val, stage.val.after_level(stage.network))
+        evidence = stage.evidence()
         kept = self.growing & (evidence["gain"] > stage.settings.min_gain) & (evidence["folds_won"] > 0.5)
         stage.history.note_verdict(kept, self.wins, evidence)
         stage.settle(kept)

@@ -1,6 +1,6 @@
 """The examples that blocks learn from, with what the frozen blocks have already made of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -28,6 +28,12 @@ class Examples:
 
         inputs, states = tuple(map(pick, grouped(self.inputs))), tuple(map(pick, self.states))
         return Examples(inputs, pick(self.offset), pick(self.target), states)
+
+    @staticmethod
+    def cat(parts: Sequence["Examples"]) -> "Examples":
+        columns = zip(*((*grouped(part.inputs), part.offset, part.target) for part in parts), strict=True)
+        *inputs, offset, target = (torch.cat(column, 1) for column in columns)
+        return Examples(tuple(inputs), offset, target)
 
     def chunks(self, size: int) -> Iterator["Examples"]:
         return (self[start : start + size] for start in range(0, len(self), size))

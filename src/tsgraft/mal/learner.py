@@ -36,11 +36,10 @@ class Learner:
     def keep(self, rows: Tensor) -> None:
         self.state = {name: value[rows] for name, value in self.state.items()}
 
-    def update(self, chosen: Tensor, lr: float) -> None:
-        """One step for the rows where `chosen` is true."""
+    def update(self, chosen: Tensor, lr: float, sparsify: bool) -> None:
+        """One step for the rows where `chosen` is true; with `sparsify`, the proximal steps too."""
         weights, gradient = self.block.weights.data, self.block.weights.grad
-        if gradient is None:
-            return
+        assert gradient is not None
         self.block.weights.grad = None
         state, settings, gate = self.state, self.settings, chosen[:, None].to(weights)
         steps = state["steps"].add_(gate).clamp(min=1)
@@ -50,8 +49,12 @@ class Learner:
         rate = gate * lr
         weights.mul_(1 - rate * settings.weight_decay * state["movable"])
         weights.addcdiv_(mean.mul_(state["movable"]).mul_(rate), size, value=-1)
+        if sparsify:
+            self._shrink(rate)
 
-        parts = self.block.parts()
+    def _shrink(self, rate: Tensor) -> None:
+        """Soft thresholds, of each mask entry and of each connection as a whole: both reach exact zeros."""
+        parts, settings = self.block.parts(), self.settings
         if self.block.shape.masks:
             parts["mask"].sub_(rate * settings.mask_l1).clamp_(min=0)
         if (connections := parts["connections"]).numel():

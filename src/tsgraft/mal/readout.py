@@ -1,6 +1,7 @@
 """The output layer in closed form, in float64."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -46,3 +47,46 @@ def refit_output(block: Block, train: Examples, val: Examples, likelihood: Gauss
     losses = torch.stack([val.deviance(likelihood, with_bias(hidden) @ change).sum(1) for change in changes])
     best = agreed(changes[agreed(losses).argmin(0), torch.arange(len(hidden))])
     block.parts()["output"] += (best / block.scale[:, None, None]).to(hidden)
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The ridge problem of a new hidden state, with all that the earlier states can explain taken out."""
+
+    path: RidgePath
+    coupling: Tensor
+    projection: Tensor  # [earlier feature, new feature]: the new state regressed on the earlier ones
+
+    def explained(self, states: Sequence[Tensor]) -> Tensor | int:
+        pieces = self.projection.split(self.projection.shape[1])
+        return sum(state[0] @ piece for state, piece in zip(states, pieces, strict=False))
+
+    def extension(self, penalty: float) -> tuple[Tensor, Tensor]:
+        """The new columns of the Cholesky factor. QR finds them where rounding would defeat Cholesky."""
+        root = (self.path.values + penalty).sqrt()[:, None] * self.path.vectors.mT
+        return self.coupling, torch.linalg.qr(root, mode="r").R
+
+
+class JointRidge:
+    """Ridge regression on all blocks' hidden states at once, each block with a penalty of its own.
+
+    It extends one Cholesky factor, so a new block costs its own columns and not a fresh solve.
+    """
+
+    def __init__(self) -> None:
+        self.factor = torch.zeros(0, 0, dtype=torch.float64)  # upper triangular
+
+    def joined_by(self, hidden: Tensor, states: Sequence[Tensor], residual: Tensor) -> Joined:
+        """`residual` is what the ridge fit on `states`, each [1, example, hidden], has left."""
+        mine, count, width = share(len(hidden)), len(hidden), hidden.shape[1]
+        columns = [*(state[0] for state in states), hidden, residual]
+        products = total(torch.cat([column[mine].T @ hidden[mine] for column in columns])) / count
+        overlap, gram, cross = products.split([len(self.factor), width, residual.shape[1]])
+        self.factor = self.factor.to(hidden)
+        coupling = torch.linalg.solve_triangular(self.factor.T, overlap, upper=False)
+        projection = torch.linalg.solve_triangular(self.factor, coupling, upper=True)
+        return Joined(RidgePath(gram - coupling.T @ coupling, cross.T), coupling, projection)
+
+    def extend(self, coupling: Tensor, corner: Tensor) -> None:
+        below = torch.nn.functional.pad(self.factor, (0, 0, 0, len(corner)))
+        self.factor = torch.cat([below, torch.cat([coupling, corner])], 1)

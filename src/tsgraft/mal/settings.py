@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from tsgraft.errors import TsgraftError
-from tsgraft.mal.likelihoods import LIKELIHOODS
+from tsgraft.mal.likelihoods import LIKELIHOODS, Gaussian
 
 
 def check_number(name: str, value: Any, least: int = 0, whole: bool = False) -> None:
@@ -24,21 +24,21 @@ class Growth:
     """How blocks are trained and judged. Budgets are in steps, for each block."""
 
     max_blocks: int = 6  # attempts, the rejected ones included
-    warmup_steps: int = 30  # every candidate trains
-    contest_steps: int = 30  # only each batch's winner trains
+    warmup_steps: int = 40  # every candidate trains
+    contest_steps: int = 20  # only each batch's winner trains
     train_steps: int = 200  # the locked unit trains
     tune_steps: int = 60  # post-tuning; 0 turns it off
     check_every: int = 20
     patience: int = 3  # checks without a gain for any task before a phase ends
-    batch_size: int = 64
-    lr: float = 0.01
+    batch_size: int = 128
+    lr: float = 0.02
     weight_decay: float = 0.1
     # A mask entry, or a connection, survives if its gradient's mean exceeds this share of its size.
-    mask_l1: float = 0.25
+    mask_l1: float = 0.2
     connection_l1: float = 0.25
     connection_threshold: float = 0.01  # δc, on the Frobenius norm
     likelihood: str = "gaussian"
-    output: str = "ridge"  # "gradient"; "ridge" refits it in closed form too; "only" trains nothing else
+    output: str = "ridge"  # the output layer learns by "gradient"; with "ridge", in closed form too
     min_gain: float = 0.01  # the share of the validation loss that a block must remove
     folds: int = 3  # it must also help in more than half of this many consecutive parts of validation
     min_information: float = 0.01  # nats about the target that earn a rejected block one more try
@@ -50,7 +50,11 @@ class Growth:
                 positive = field.name in ("check_every", "patience", "batch_size", "folds")
                 check_number(field.name, getattr(self, field.name), int(positive), field.type is int)
         check_choice("likelihood", self.likelihood, tuple(LIKELIHOODS))
-        check_choice("output", self.output, ("gradient", "ridge", "only"))
+        check_choice("output", self.output, ("gradient", "ridge"))
+
+    @property
+    def family(self) -> Gaussian:
+        return LIKELIHOODS[self.likelihood]
 
     @classmethod
     def of(cls, options: Mapping[str, Any] | None) -> "Growth":

@@ -12,7 +12,6 @@ from tsgraft.mal.examples import Examples
 from tsgraft.mal.history import History
 from tsgraft.mal.information import mutual_information
 from tsgraft.mal.learner import Learner
-from tsgraft.mal.likelihoods import LIKELIHOODS
 from tsgraft.mal.network import Network, grouped
 from tsgraft.mal.readout import agreed, refit_output, through
 from tsgraft.mal.settings import Growth
@@ -39,7 +38,7 @@ class GrowthStage(Stage):
     ) -> None:
         self.network, self.examples, self.report = network, examples, report
         self.settings, self.schedule = settings, schedule
-        self.likelihood = LIKELIHOODS[settings.likelihood]
+        self.likelihood = settings.family
         self.learners: list[Learner] = []
         self.tuned: Tensor | None = None  # [level, task] while post-tuning
 
@@ -58,8 +57,6 @@ class GrowthStage(Stage):
 
     def step(self, batch: Tensor) -> dict[str, float]:
         """Score the batch: `losses` is [candidate, task]. The callback then says who learns from it."""
-        if self.settings.output == "only":
-            return {}
         mine = batch[share(len(batch))].to(self.train.target.device)
         if self.tuned is not None:
             part = self.given_train[mine]
@@ -80,7 +77,7 @@ class GrowthStage(Stage):
             )
         return {}
 
-    def update(self, lr: float, winners: Tensor | None = None) -> None:
+    def update(self, lr: float, sparsify: bool, winners: Tensor | None = None) -> None:
         """Train on the last batch: all candidates, or only each task's winning kind of unit."""
         chosen = []
         for learner in self.learners:
@@ -94,7 +91,7 @@ class GrowthStage(Stage):
         self._my_losses.backward(torch.ones_like(self.losses), inputs=weights)
         sum_gradients(weights)
         for learner, rows in active:
-            learner.update(rows, lr)
+            learner.update(rows, lr, sparsify)
 
     def grow(self, growing: Tensor) -> None:
         curvature = agreed(self.likelihood.curvature(self.train.offset).mean((1, 2)))
@@ -147,8 +144,12 @@ class GrowthStage(Stage):
             self.check()
             self._restore()
 
-    def evidence(self, before: Examples, after: Examples) -> dict[str, Tensor]:
-        """What a change gains on validation: its share of the loss, folds won, and nats about the target."""
+    def _val_with_candidates(self) -> Examples:
+        return self.val.after_level(self.network)
+
+    def evidence(self) -> dict[str, Tensor]:
+        """What the new blocks gain on validation: a share of the loss, folds won, and nats about the target."""
+        before, after = self.val, self._val_with_candidates()
         old, new = before.deviance(self.likelihood), after.deviance(self.likelihood)
         folds = torch.stack([fold.sum(1) for fold in (old - new).tensor_split(self.settings.folds, 1)])
         counted = torch.stack([f.any(1) for f in before.observed.any(2).tensor_split(self.settings.folds, 1)])

@@ -25,6 +25,21 @@ class MLP(Unit):
         return self.second(nn.functional.gelu(self.first(window.flatten(1)))).tanh()
 
 
+class RandomFeatures(Unit):
+    """One tanh layer that is useful untrained. The latest two lags count fully, and older ones fade."""
+
+    def __init__(self, lags: int, width: int, hidden: int, gain: float = 1.0, fade: float = 0.3) -> None:
+        super().__init__()
+        self.layer = nn.Linear(lags * width, hidden)
+        strength = fade ** (torch.arange(lags - 2, -2, -1).clamp(min=0))
+        weight = torch.randn(hidden, lags, width) * strength[:, None]
+        self.layer.weight.data = gain * nn.functional.normalize(weight.flatten(1))
+        nn.init.normal_(self.layer.bias)
+
+    def forward(self, window: Tensor) -> Tensor:
+        return self.layer(window.flatten(1)).tanh()
+
+
 class CNN(Unit):
     """Causal convolutions of kernel 2 and dilations 1, 2, 4 and so on, until they span the window."""
 
@@ -34,14 +49,15 @@ class CNN(Unit):
         self.padding = 2**depth - lags
         self.layers = nn.ModuleList(nn.Linear(2 * size, hidden) for size in [width] + [hidden] * (depth - 1))
         for layer in self.layers:
-            nn.init.xavier_uniform_(layer.get_parameter("weight"))  # the default fades with depth
+            nn.init.kaiming_uniform_(layer.get_parameter("weight"))  # the default fades with depth
 
     def forward(self, window: Tensor) -> Tensor:
         # Only the last step's output is wanted, and it reads a binary tree of neighbouring pairs.
         state = nn.functional.pad(window, (0, 0, self.padding, 0))
         for layer in self.layers:
-            state = layer(state.unflatten(1, (-1, 2)).flatten(2)).tanh()
-        return state[:, 0]
+            drive = layer(state.unflatten(1, (-1, 2)).flatten(2))
+            state = nn.functional.gelu(drive)
+        return drive[:, 0].tanh()
 
 
 class RNN(Unit):
@@ -50,6 +66,7 @@ class RNN(Unit):
     def __init__(self, lags: int, width: int, hidden: int) -> None:
         super().__init__()
         self.input, self.recurrence = nn.Linear(width, hidden), nn.Linear(hidden, hidden, bias=False)
+        nn.init.uniform_(self.input.bias, -1, 1)  # about zero, tanh is odd and cannot begin an even function
 
     def forward(self, window: Tensor) -> Tensor:
         first, *later = self.input(window).unbind(1)

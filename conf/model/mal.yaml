@@ -1,0 +1,32 @@
+# Mutually Adaptable Learning: each target grows its own network on a closed-form start.
+_target_: tsgraft.mal.module.MAL
+lags: 16  # how much of the context the blocks read; the start reads all of it
+max_features: 128
+hidden: 16
+embedding: 8
+units:  # the pool: any subclasses of tsgraft.mal.units.Unit, with their options
+  - _target_: tsgraft.mal.units.MLP
+  - _target_: tsgraft.mal.units.CNN
+  - _target_: tsgraft.mal.units.RNN
+masks: true
+connections: true
+growth:
+  max_blocks: 6
+  warmup_steps: 40
+  contest_steps: 20
+  train_steps: 200
+  tune_steps: 60
+  check_every: 20
+  patience: 3
+  batch_size: 128
+  lr: 0.02
+  weight_decay: 0.1
+  mask_l1: 0.2
+  connection_l1: 0.25
+  connection_threshold: 0.01
+  likelihood: gaussian  # or poisson, for counts
+  output: ridge  # or gradient
+  min_gain: 0.01
+  folds: 3
+  min_information: 0.01
+  tune_information: 0.1

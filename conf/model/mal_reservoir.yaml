@@ -1,0 +1,12 @@
+# MAL for chaotic systems: wide random blocks, of which only the output layers are trained.
+_target_: tsgraft.mal.reservoir.MALReservoir
+differences: 3
+hidden: 400
+embedding: 32
+units:
+  - {_target_: tsgraft.mal.units.RandomFeatures, gain: 1.4, fade: 0.0}
+  - {_target_: tsgraft.mal.units.RandomFeatures, gain: 0.7, fade: 0.4}
+max_blocks: 10
+max_examples: 8000
+min_gain: 0.002
+folds: 1

@@ -1,0 +1,77 @@
+"""What blocks read from a window: channels and their changes, the calendar, and the target's own past."""
+
+import torch
+from torch import Tensor, nn
+
+from tsgraft.data.missing import carry_forward
+from tsgraft.data.windows import Task, Windows
+from tsgraft.training.distributed import share, total
+
+OWN_NAMES = ("own value", "Δ own value", "own start")
+_LIMIT = 8.0  # standard deviations
+
+
+class Features(nn.Module):
+    """Shared features [1, batch, lag, feature], and each target's own [target, batch, lag, 3].
+
+    Where the channels give more than `max_features`, those most correlated with some target's residual
+    are kept. Known covariates are read up to the horizon's end too, and the calendar at its first step.
+    """
+
+    step_size: Tensor  # the root mean square of each channel's change
+    chosen: Tensor
+
+    def __init__(self, task: Task, lags: int, max_features: int) -> None:
+        super().__init__()
+        self.task, self.lags = task, min(lags, task.context - 1) or 1
+        channels = task.schema.channels
+        ahead = [f"{name} ahead" for name in task.schema.known]
+        self.candidates = [*channels, *(f"Δ {name}" for name in channels), *ahead]
+        self.register_buffer("step_size", torch.ones(len(channels)))
+        self.register_buffer("chosen", torch.arange(min(max_features, len(self.candidates))))
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            *(self.candidates[i] for i in self.chosen.tolist()),
+            *self.task.schema.calendar_names,
+            *OWN_NAMES,
+        ]
+
+    def _recent(self, batch: Windows) -> Tensor:
+        recent = carry_forward(batch.recent(min(self.lags + 1, self.task.context)))
+        return recent.expand(-1, self.lags + 1, -1)
+
+    def _candidates(self, batch: Windows) -> Tensor:
+        recent = self._recent(batch)
+        parts = [recent[:, 1:], recent.diff(dim=1) / self.step_size]
+        if known := len(self.task.schema.known):
+            parts.append(carry_forward(torch.cat([recent[..., -known:], batch.known], 1))[:, -self.lags :])
+        return torch.cat(parts, 2).clamp_(-_LIMIT, _LIMIT)
+
+    def forward(self, batch: Windows, start: Tensor) -> tuple[Tensor, Tensor]:
+        """`start` is the forecast that the blocks correct, [batch, time, target]."""
+        features, targets = self._candidates(batch), self.task.n_targets
+        calendar = batch.calendar[:, :1].expand(-1, self.lags, -1)
+        value, change = features[..., :targets], features[..., self.task.n_channels :][..., :targets]
+        planned = start.mean(1, keepdim=True).clamp(-_LIMIT, _LIMIT).expand_as(value)
+        own = torch.stack([value, change, planned], -1).permute(2, 0, 1, 3).contiguous()
+        return torch.cat([features[..., self.chosen], calendar], 2)[None], own
+
+    def fit(self, windows: Windows, residual: Tensor) -> None:
+        """`residual` is [window, target]."""
+        steps = torch.cat([self._recent(batch)[:, -2:].diff(dim=1)[:, 0] for batch in windows.batches()])
+        size = steps.square().mean(0).sqrt()
+        self.step_size.copy_(torch.where(size > 0, size, 1.0))
+        if len(self.chosen) == len(self.candidates):
+            return
+        mine, residual = share(len(windows)), _unit_columns(residual)
+        latest = torch.cat([self._candidates(batch)[:, -4:].clone() for batch in windows.batches()])
+        # The square stands in for what acts on a target without any linear correlation.
+        probes = _unit_columns(torch.cat([latest, latest.square()], 1))
+        correlation = total(torch.einsum("nlf,nt->lft", probes[mine], residual[mine]))
+        self.chosen.copy_(correlation.abs().amax((0, 2)).topk(len(self.chosen)).indices.sort().values)
+
+
+def _unit_columns(values: Tensor) -> Tensor:
+    return nn.functional.normalize(values - values.mean(0), dim=0)
