@@ -86,8 +86,11 @@ class Windows:
 
     def batches(self, size: int | None = None) -> Iterator["Windows"]:
         """Consecutive batches; by default of about a million values each."""
+        return (self[part] for part in self.slices(size))
+
+    def slices(self, size: int | None = None) -> list[slice]:
         size = size or self.batch_size
-        return (self[start : start + size] for start in range(0, len(self), size))
+        return [slice(start, start + size) for start in range(0, len(self), size)]
 
     @property
     def batch_size(self) -> int:

@@ -90,8 +90,7 @@ class ForecastModule(LightningModule):
         sample, raw = self.data.val_sample, self.validation_forecast()
         self.calibrator.fit(raw, sample, self.data.sample_share, int(self.data.val.ticks[-1]))
         evaluation = Evaluation(self, sample, self.data.scored_step, compare=False)
-        for start in range(0, len(sample), sample.batch_size):
-            part = slice(start, start + sample.batch_size)
+        for part in sample.slices():
             evaluation.update(sample[part], raw=raw[part])
         self.findings["scores"] = evaluation.scores("val")
 
