@@ -1,7 +1,7 @@
 defaults:
   - _self_
   - data: demo
-  - model: linear_vae
+  - model: graft
   - backbone: ttm
   - trainer: default
   - accelerator: auto

@@ -21,7 +21,7 @@ from tsgraft.training.stage import ClosedForm, Descent, GradientDescent, Stage
 
 _SAMPLED_VALUES = 2**21  # latent values held at once when sampling
 _HEAD_SERIES = 4096
-_CHECK_SAMPLES = 4
+_CHECK_SAMPLES = 2
 
 
 def normalise(context: Tensor, revin: bool = True) -> tuple[Tensor, Tensor, Tensor]:
@@ -64,7 +64,7 @@ class AdapterModule(ForecastModule):
         if self.adapter.stochastic:
             self.latent_noise = FixedNoise(samples, task.context, self.adapter.latents)
             self.check_noise = FixedNoise(_CHECK_SAMPLES, task.context, self.adapter.latents)
-            self.output_noise = FixedNoise(samples, task.horizon, task.n_targets)
+            self.output_noise = FixedNoise(samples, task.horizon, task.n_targets, centred=True)
         self._latent_forecasts: dict[int, Tensor] = {}
 
     def forward(self, batch: Windows) -> Forecast:

@@ -27,17 +27,20 @@ class FreshNoise:
 class FixedNoise(nn.Module):
     """The same samples for every window, so that a forecast does not depend on its batch or process.
 
-    In each cell the samples fall one in each equally likely stratum, so few of them give an exact mean.
+    In each cell the samples fall one in each equally likely stratum, so few of them give a good mean.
     """
 
-    strata: Tensor
+    levels: Tensor
 
-    def __init__(self, samples: int, steps: int, width: int) -> None:
+    def __init__(self, samples: int, steps: int, width: int, centred: bool = False) -> None:
+        """`centred` puts each sample in the middle of its stratum, which makes a cell's quantiles exact."""
         super().__init__()
-        self.register_buffer("strata", torch.rand(samples, 1, steps, width).argsort(0).short())
+        strata = torch.rand(samples, 1, steps, width).argsort(0)
+        within = 0.5 if centred else torch.rand(strata.shape).clamp(1e-3, 1 - 1e-3)
+        self.register_buffer("levels", (strata + within) / samples)
 
     def uniform(self, like: Tensor) -> Tensor:
-        return (self.strata[:, :, -like.shape[-2] :].to(like) + 0.5) / len(self.strata)
+        return self.levels.to(like)
 
     def normal(self, like: Tensor) -> Tensor:
         return torch.special.ndtri(self.uniform(like))

@@ -1,0 +1,216 @@
+"""The graft: frozen backbones, a blend with simple forecasts, and MAL's blocks on what they still get wrong."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback
+from torch import Tensor, nn
+
+from tsgraft.backbones.base import Backbone
+from tsgraft.data.datamodule import WindowDataModule
+from tsgraft.data.missing import errors, masked_mse
+from tsgraft.data.windows import Task, Windows
+from tsgraft.errors import require
+from tsgraft.forecast import Forecast
+from tsgraft.graft.blend import Blend
+from tsgraft.graft.features import StepFeatures
+from tsgraft.graft.members import SPREAD_LEVELS, Rootstock, assemble
+from tsgraft.mal.callback import GrowthCallback
+from tsgraft.mal.examples import Examples
+from tsgraft.mal.network import Network
+from tsgraft.mal.settings import Growth
+from tsgraft.mal.stage import GrowthStage
+from tsgraft.training.module import ForecastModule
+from tsgraft.training.stage import ClosedForm, Stage
+
+_FEATURE_VALUES = 2**25  # held for the blocks' training, and as many for their validation
+_MOST_EXAMPLES = 32_768
+_CHUNK_VALUES = 2**22
+
+
+class Graft(ForecastModule):
+    weights: Tensor  # [time, target, member]
+
+    def __init__(
+        self,
+        task: Task,
+        backbones: Sequence[Backbone],
+        adapt: Sequence[str] = ("ttm",),
+        descent: Mapping[str, Any] | None = None,
+        folds: int = 3,
+        min_weight: float = 0.05,
+        leads: int = 3,
+        residual_series: int = 2048,
+        network: Mapping[str, Any] | None = None,
+        growth: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(task)
+        require(folds >= 2, f"model.folds must be at least 2, not {folds}.")
+        self.folds, self.min_weight, self.residual_series = folds, min_weight, residual_series
+        self._members = assemble(task, backbones, adapt, descent or {})
+        self.members = nn.ModuleDict(self._members)
+        self.register_buffer("weights", torch.zeros(task.horizon, task.n_targets, len(self.members)))
+        options = {"lags": 2, **(network or {})}
+        self.features = StepFeatures(task, [*self.members], leads, options["lags"])
+        self.network = Network(task.n_targets, features=len(self.features), outputs=1, **options)
+        self.growth = Growth.of({"folds": folds, **(growth or {})})
+        self._validated: dict[str, Forecast] = {}
+
+    def configure_callbacks(self) -> Callback:
+        return GrowthCallback()
+
+    def forward(self, batch: Windows) -> Forecast:
+        return self._joined(batch, {name: self._members[name](batch) for name in self._in_use()})
+
+    def references(self) -> dict[str, Callable[[Windows], Forecast]]:
+        name, first = next(iter(self._members.items()))
+        return first.references() if name in self._in_use() else {}
+
+    def _in_use(self) -> list[str]:
+        used = self.weights.flatten(0, 1).amax(0).tolist()
+        return [name for name, weight in zip(self.members, used, strict=True) if weight > 0]
+
+    def _blended(self, forecasts: Mapping[str, Forecast]) -> tuple[Tensor, Tensor]:
+        """The members' means [batch, time, target, member], with the blend for any not in use, and the blend."""
+        weights = dict(zip(self.members, self.weights.unbind(-1), strict=True))
+        blend = torch.stack([weights[name] * forecast.mean for name, forecast in forecasts.items()]).sum(0)
+        return torch.stack(
+            [forecasts[name].mean if name in forecasts else blend for name in weights], -1
+        ), blend
+
+    def _joined(self, batch: Windows, forecasts: Mapping[str, Forecast]) -> Forecast:
+        members, mean = self._blended(forecasts)
+        if self.network.depth:
+            grown = [self.network(self.features(batch[p], members[p], mean[p])) for p in self._chunks(batch)]
+            mean = mean + torch.cat(grown, 1).view(self.task.n_targets, len(batch), -1).permute(1, 2, 0)
+        spreads = [f.quantiles - f.mean[..., None] for f in forecasts.values() if f.quantiles is not None]
+        if not spreads:
+            return Forecast(mean)
+        return Forecast(mean, mean[..., None] + torch.stack(spreads).mean(0), SPREAD_LEVELS)
+
+    def _chunks(self, windows: Windows) -> list[slice]:
+        values = self.task.horizon * self.task.n_targets * self.features.steps * len(self.features)
+        return windows.slices(max(1, _CHUNK_VALUES // values))
+
+    def stages(self, data: WindowDataModule) -> list[Stage]:
+        self._validated, self._sample = {}, data.val_sample
+        # Neighbouring windows overlap, so validation holds far fewer independent ones.
+        self._independent = len(data.val) / self.task.horizon + len(np.unique(data.val.series))
+        stages: list[Stage] = []
+        for name, member in self._members.items():
+            member.schedule = self.schedule
+            stages += member.stages(data)
+            if isinstance(member, Rootstock) and member.tries_adapter:
+                stages.append(ClosedForm("adapter verdict", partial(self._judge_adapter, name, member)))
+        stages.append(ClosedForm("blend", self._fit_blend))
+        if self.growth.max_blocks:
+            # A gain on few independent windows is mostly luck, so short data must show more.
+            growth = replace(self.growth, min_gain=max(self.growth.min_gain, min(0.3, 1 / self._independent)))
+            stages.append(
+                GrowthStage(
+                    self.network, partial(self._examples, data), growth, self.schedule, self._note_growth
+                )
+            )
+        return stages
+
+    def _validation(self, names: Sequence[str]) -> dict[str, Forecast]:
+        """The members' forecasts of the validation sample, each computed once."""
+        for name in names:
+            if name not in self._validated:
+                self._validated[name] = self.forecast(self._sample, self._members[name])
+        return {name: self._validated[name] for name in names}
+
+    def validation_forecast(self) -> Forecast:
+        forecasts, self._validated = self._validation(self._in_use()), {}
+        parts = self._sample.slices()
+        return Forecast.cat(
+            [self._joined(self._sample[p], {k: f[p] for k, f in forecasts.items()}) for p in parts]
+        )
+
+    def _note(self, stage: str, forecast: Tensor, before: float | None, kept: bool) -> float:
+        score = masked_mse(forecast, self._sample.target).item()
+        gain = 1 - score / before if before else None
+        self.findings.setdefault("gains", []).append(
+            {"stage": stage, "val_mse": score, "gain": gain, "kept": kept}
+        )
+        return score
+
+    def _judge_adapter(self, name: str, member: Rootstock) -> None:
+        bare = self._validation([name])[name]
+        adapted = self.forecast(self._sample, member.through_adapter) if member.adapter_has_moved() else bare
+        before, after = (errors(f.mean, self._sample.target).square().sum((1, 2)) for f in (bare, adapted))
+        won = sum(bool(fold.sum() > 0) for fold in (before - after).tensor_split(self.folds))
+        kept = won > self.folds / 2 and bool(after.sum() < before.sum() * (1 - 0.25 / self._independent))
+        member.adapted.fill_(kept)
+        self._validated[name] = adapted if kept else bare
+        self._note(
+            f"adapter on {name}", adapted.mean, masked_mse(bare.mean, self._sample.target).item(), kept
+        )
+
+    def _fit_blend(self) -> None:
+        names = [*self.members]
+        forecasts = self._validation(names)
+        gaps = torch.stack(
+            [errors(forecast.mean, self._sample.target) for forecast in forecasts.values()], -1
+        )
+        blend, kept = Blend(gaps, self._independent, self.folds), list(range(len(names)))
+        while True:
+            overall = blend.overall(kept)[0]
+            costly = [
+                (overall[i], m) for i, m in enumerate(kept) if isinstance(self._members[names[m]], Rootstock)
+            ]
+            if not costly or min(costly)[0] >= self.min_weight or len(kept) == 1:
+                break
+            kept.remove(min(costly)[1])
+        self.weights.zero_()[..., kept] = blend.weights(kept).to(self.weights)
+        used = self._in_use()
+        best = min(self._note(name, f.mean, None, name in used) for name, f in forecasts.items())
+        self._note("blend", self._blended(forecasts)[1], best, True)
+        self.findings["weights"] = dict(zip(names, self.weights.mean((0, 1)).tolist(), strict=True))
+
+    @torch.no_grad()
+    def _examples(self, data: WindowDataModule) -> tuple[Examples, Examples]:
+        windows = data.train.thinned(int(np.clip(self.residual_series // self.task.n_targets, 64, 1024)))
+        train = self._blended({name: self.forecast(windows, self._members[name]) for name in self._in_use()})
+        self.features.fit(windows, *train)
+        val = self._blended(self._validation(self._in_use()))
+        return self._cells(windows, *train), self._cells(self._sample, *val)
+
+    def _cells(self, windows: Windows, members: Tensor, blend: Tensor) -> Examples:
+        room = min(
+            _MOST_EXAMPLES,
+            _FEATURE_VALUES // (self.task.n_targets * self.features.steps * len(self.features)),
+        )
+        parts = []
+        for part in self._chunks(windows):
+            batch = windows[part]
+            offset, target = (x.permute(2, 0, 1).flatten(1)[..., None] for x in (blend[part], batch.target))
+            examples = Examples(self.features(batch, members[part], blend[part]), offset, target)
+            parts.append(examples.thinned(max(1, room * len(batch) // len(windows))))
+        return Examples.cat(parts)
+
+    def _note_growth(self, summary: list[dict[str, Any]]) -> None:
+        targets = self.task.schema.targets
+        helpers: dict[str, list[dict[str, Any]]] = {}
+        for target, grown in enumerate(summary):
+            strongest: dict[str, dict[str, Any]] = {}
+            for feature, weight in sorted(
+                (pair for b in grown["blocks"] for pair in b["mask"]), key=lambda pair: -pair[1]
+            ):
+                if lead := self.features.lead(target, feature):
+                    strongest.setdefault(lead[0], {"channel": lead[0], "lag": lead[1], "weight": weight})
+            if strongest:
+                helpers[targets[target]] = [*strongest.values()]
+        self.findings["helpers"] = helpers
+        self.findings["mal"] = summary
+        validated = self._validation(self._in_use())
+        with torch.no_grad():
+            forecast = self.validation_forecast()
+        self._validated = validated
+        self._note(
+            "grown blocks", forecast.mean, self.findings["gains"][-1]["val_mse"], bool(self.network.depth)
+        )
