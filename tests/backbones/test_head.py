@@ -38,7 +38,7 @@ def test_the_head_learns_waves_despite_gaps_and_loads_into_a_new_object(make):
         x[0], x[1, :, 0], y[2], y[::2, :9] = torch.nan, 1.0, torch.nan, torch.nan
     with torch.inference_mode():
         fitted.fit_head(iter(train), iter(batches(30, 2)))
-        fresh.load_state_dict(fitted.state_dict())
+    fresh.load_state_dict(fitted.state_dict())
     ((x, y),) = batches(25, 3)
     assert (fitted(x).mean - y).square().mean() < 0.15  # the noise alone gives 0.09, and the mean 1.07
     assert_close(fresh(x.requires_grad_()).mean, fitted(x).mean)

@@ -119,7 +119,8 @@ class Backbone(nn.Module):
     def levels(self) -> tuple[float, ...]:
         """Read from the config alone, so that a job served by the cache never loads weights."""
         with self.checkpoint.explained(self.label):
-            return tuple(reduce(getitem, self.levels_at, self.checkpoint.config)) if self.levels_at else ()
+            levels: Any = reduce(getitem, self.levels_at, self.checkpoint.config)
+        return tuple(levels) if self.levels_at else ()
 
     def _cache_key(self, device: torch.device, *more: Any) -> str:
         setting = _CACHE_FORMAT, self.label, self.checkpoint.identity, self.context, self.horizon

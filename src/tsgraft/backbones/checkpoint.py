@@ -36,9 +36,9 @@ class Checkpoint:
             folder = _cached(name, revision) or _download(name, revision)
         except Exception as error:  # the hub client raises its own, its HTTP library's and the system's
             raise TsgraftError(
-                f"{name} (revision {revision or 'main'}) is no folder, and the Hugging Face hub did not supply "
-                f"it ({type(error).__name__}). Check the name and the network, or put its {CONFIG} and "
-                f"{WEIGHTS} in a folder and set backbone.name to that."
+                f"{name} (revision {revision or 'main'}) is no folder, and the Hugging Face hub did not "
+                f"supply it ({type(error).__name__}). Check the name and the network, or put its {CONFIG} "
+                f"and {WEIGHTS} in a folder and set backbone.name to that."
             ) from error
         return cls(name, folder, folder.name)
 
@@ -79,7 +79,8 @@ class Checkpoint:
             raise
         except Exception as error:  # the libraries raise almost anything, even AssertionError
             raise TsgraftError(
-                f"{self.name} does not hold a whole {label} model ({type(error).__name__}: {str(error)[:300]}). "
+                f"{self.name} does not hold a whole {label} model "
+                f"({type(error).__name__}: {str(error)[:300]}). "
                 f"Check backbone.name, or delete {self.folder} if it is a damaged download."
             ) from error
 

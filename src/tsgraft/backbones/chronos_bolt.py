@@ -16,7 +16,7 @@ class ChronosBolt(Backbone):
     default_name = "amazon/chronos-bolt-tiny"
     levels_at = ("chronos_config", "quantiles")
 
-    def __init__(self, *args: Any, recall: int = 192, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, recall: int = 320, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         require_counts(recall=recall)
         self.recall = recall
@@ -80,7 +80,7 @@ class _ResidualBlock(nn.Module):
         self.down = Dense.take(weights / "output_layer")
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down(self.up(x).relu_(), self.skip(x))
+        return self.down.rectified(self.up(x), self.skip(x))
 
 
 class _DecoderLayer(nn.Module):

@@ -13,10 +13,11 @@ from tsgraft.backbones.head import fit_ridge, sample_series
 from tsgraft.backbones.network import Dense, Network, left_pad, to_patches
 from tsgraft.backbones.rollout import fill_gaps, standardise
 from tsgraft.errors import TsgraftError
+from tsgraft.training.buffers import FittedBuffers
 from tsgraft.training.distributed import map_sharded, world_size
 
 
-class Moment(Backbone):
+class Moment(Backbone, FittedBuffers):
     """`head_series` bounds the training series that fit the head, and a quarter as many validate it."""
 
     label = "moment"
@@ -58,15 +59,8 @@ class Moment(Backbone):
         if not map_sharded(lambda _: torch.tensor([key in heads]), world_size()).all():
             heads = {key: fit_ridge(self._examples(*parts[0]), self._examples(*parts[1]))}
             cache.write(heads)
-        self._set_head(heads[key].view(-1, self.horizon))
-
-    def _set_head(self, head: Tensor) -> None:
-        with torch.inference_mode(False):
-            self.head = head.to(self.head.device, copy=True)
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:
-        self._set_head(state.get(f"{prefix}head", self.head))  # its size is unknown until now
-        super()._load_from_state_dict(state, prefix, *args)
+        with torch.inference_mode(False):  # gradients will pass through it
+            self.head = heads[key].view(-1, self.horizon).to(self.head.device, copy=True)
 
     def _examples(self, context: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         standard, mean, deviation = self._standardised(context)
@@ -86,7 +80,7 @@ class Moment(Backbone):
     def _roll_out(self, series: Tensor) -> Tensor:
         if self.head.shape[1:] != (self.horizon,):
             raise TsgraftError(
-                f"MOMENT has no head fitted for horizon {self.horizon}. Train the model or call fit_head first."
+                f"MOMENT has no head fitted for horizon {self.horizon}. Train it, or call fit_head."
             )
         return self._in_chunks(self._forecast, series) if series.numel() else super()._roll_out(series)
 

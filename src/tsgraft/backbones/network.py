@@ -1,10 +1,13 @@
 """What a backbone needs of its frozen network, and the parts that the lean networks share."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tsgraft.backbones.checkpoint import Weights
+
+_SPARSE = 0.08  # the share of firing units below which a sparse product wins
 
 
 class Network(nn.Module):
@@ -54,6 +57,18 @@ class Dense(nn.Module):
         if self.bias is not None:
             y += self.bias
         return y if residual is None else y.add_(residual)
+
+    def rectified(self, x: Tensor, residual: Tensor) -> Tensor:
+        """The layer on `relu(x)`. In a trained T5 few units fire, and one core sums their rows sooner."""
+        if x.is_cpu and x.dtype == torch.float32 and not x.requires_grad and torch.get_num_threads() == 1:
+            values, units = x.numpy().ravel(), x.shape[-1]
+            if len(firing := np.flatnonzero(values > 0)) < _SPARSE * len(values):
+                starts = firing.searchsorted(np.arange(0, len(values), units))
+                rows, starts, shares = map(torch.from_numpy, (firing % units, starts, values[firing]))
+                y = F.embedding_bag(rows, self.weight, starts, mode="sum", per_sample_weights=shares)
+                y = y.view_as(residual).add_(residual)
+                return y if self.bias is None else y.add_(self.bias)
+        return self(x.relu_(), residual)
 
 
 def left_pad(series: Tensor, length: int) -> Tensor:

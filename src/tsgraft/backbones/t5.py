@@ -39,7 +39,7 @@ class FeedForward(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         x = rms_norm(hidden, self.eps)
         if self.gate is None:
-            return self.down(self.up(x).relu_(), hidden)
+            return self.down.rectified(self.up(x), hidden)
         return self.down(self.up(x) * F.gelu(self.gate(x), approximate="tanh"), hidden)
 
 

@@ -1,0 +1,220 @@
+"""Times each backbone beside its own library, on the same ETTh1 validation windows and one thread.
+
+    python -m benchmarks.backbones
+
+Both sides compute in fp32. `share_of_peak` is our rate of dense products over that of one large product.
+"""
+
+import json
+import os
+import platform
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
+from torch.utils.flop_counter import FlopCounterMode
+
+from tests.backbones.tiny import moment_config
+from tsgraft.backbones.chronos2 import Chronos2
+from tsgraft.backbones.chronos_bolt import ChronosBolt
+from tsgraft.backbones.moment import Moment
+from tsgraft.backbones.ttm import TTM
+from tsgraft.data.standard import ETTh1DataModule
+from tsgraft.data.windows import Windows
+
+CONTEXT, HORIZON, HEAD_EPOCHS = 512, 96, 10
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+OPTIONS: dict[str, Any] = {"context": CONTEXT, "horizon": HORIZON, "precision": "fp32"}
+MOMENT_SMALL = {"d_model": 512, "d_ff": 1024, "num_layers": 8, "num_heads": 6, "d_kv": 64}
+
+
+@dataclass
+class Race:
+    """Each side returns its point forecast of `target`, where there is one."""
+
+    work: str
+    peer_name: str
+    peer: Callable[[], Any]
+    ours: Callable[[], Any]
+    goal: float | None = None
+    target: Tensor | None = None
+    rounds: int = 1
+    peer_times: int = 1  # how often the peer's timed slice would run in the whole work
+
+    def run(self, peak: float) -> dict[str, Any]:
+        # Taking turns, and the best round of each, evens out a noisy machine.
+        rounds = [(timed(self.peer), timed(self.ours)) for _ in range(self.rounds)]
+        peer, ours = (min(seconds for seconds, _ in side) for side in zip(*rounds, strict=True))
+        peer_mse, ours_mse = (
+            None if self.target is None else round(mse_loss(mean.to(DEVICE), self.target).item(), 4)
+            for _, mean in rounds[0]
+        )
+        with FlopCounterMode(display=False) as counter:
+            self.ours()
+        return {
+            "work": self.work,
+            "peer": self.peer_name,
+            "peer_cpu_s": round(peer * self.peer_times, 4),
+            "ours_cpu_s": round(ours, 4),
+            "ratio": round(peer * self.peer_times / ours, 2),
+            "target": self.goal,
+            "peer_mse": peer_mse,
+            "ours_mse": ours_mse,
+            "share_of_peak": round(counter.get_total_flops() / ours / peak, 2),
+        }
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.process_time()
+    result = work()
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()  # spins, so the device's time counts
+    return time.process_time() - start, result
+
+
+def peak_flops() -> float:
+    size = 1024 if DEVICE.type == "cpu" else 8192
+    matrix = torch.ones(size, size, device=DEVICE)
+    return 2 * size**3 / min(timed(lambda: matrix @ matrix)[0] for _ in range(50))
+
+
+def pairs(windows: Windows, count: int) -> tuple[Tensor, Tensor]:
+    some = windows.thinned(count)
+    return some.context.to(DEVICE), some.target.to(DEVICE)
+
+
+def with_gradient(forecast: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+    with torch.enable_grad():
+        mean = forecast(x.clone().requires_grad_())
+        mse_loss(mean, y).backward()
+    return mean.detach()
+
+
+def ttm_races(data: ETTh1DataModule) -> Iterator[Race]:
+    from tsfm_public.models.tinytimemixer import TinyTimeMixerForPrediction
+
+    backbone = TTM(**OPTIONS)
+    model = backbone.checkpoint.pretrained(TinyTimeMixerForPrediction).requires_grad_(False).to(DEVICE)
+    x, y = pairs(data.val, 32)
+
+    def race(work: str, call: Callable[[Any], Tensor], goal: float | None, target: Tensor) -> Race:
+        return Race(
+            f"TTM, {work}",
+            "granite-tsfm",
+            lambda: call(lambda x: model(past_values=x).prediction_outputs),
+            lambda: call(lambda x: backbone(x).mean),
+            goal,
+            target,
+            rounds=10,
+        )
+
+    yield race("forward, 32 windows", lambda forecast: forecast(x), 3, y)
+    yield race("with the input gradient, 32 windows", lambda forecast: with_gradient(forecast, x, y), 3, y)
+    yield race("forward, 1 window", lambda forecast: forecast(x[:1]), None, y[:1])
+
+
+def chronos_race(backbone: Any, work: str, x: Tensor, y: Tensor, **race: Any) -> Race:
+    """Both sides' point forecast is the mean of their quantiles."""
+    from chronos import BaseChronosPipeline
+
+    pipeline = BaseChronosPipeline.from_pretrained(backbone.checkpoint.folder, dtype=torch.float32)
+    pipeline.model.to(DEVICE)
+    series = x.mT.cpu() if getattr(backbone, "joint", False) else list(x.mT.flatten(0, 1).cpu())
+
+    def peer() -> Tensor:
+        quantiles = torch.stack(list(pipeline.predict(series, prediction_length=HORIZON)))
+        return quantiles.mean(-2).reshape(len(x), -1, HORIZON).mT
+
+    backbone.network(x.device)
+    name = f"{work}, {len(x)} windows"
+    return Race(name, "chronos-forecasting pipeline", peer, lambda: backbone(x).mean, target=y, **race)
+
+
+def chronos_races(data: ETTh1DataModule) -> Iterator[Race]:
+    yield chronos_race(ChronosBolt(**OPTIONS), "Chronos-Bolt tiny", *pairs(data.val, 24), goal=4, rounds=2)
+    yield chronos_race(Chronos2(**OPTIONS), "Chronos-2", *pairs(data.val, 4), rounds=2)
+    yield chronos_race(Chronos2(**OPTIONS, joint=True), "Chronos-2 joint", *pairs(data.val, 4), rounds=2)
+
+
+def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
+    """The weights are random, so accuracy is left out."""
+    from momentfm import MOMENTPipeline
+
+    config = moment_config(MOMENT_SMALL, CONTEXT)
+    MOMENTPipeline(config, model_kwargs={}).save_pretrained(folder, config=config)
+    task = {"task_name": "forecasting", "forecast_horizon": HORIZON}
+    model = MOMENTPipeline.from_pretrained(folder, model_kwargs=task)
+    model.init()
+    model.to(DEVICE).train()
+    backbone = Moment(**OPTIONS, name=folder, memory_mb=1024)  # as in its config
+    backbone.network(torch.empty(0, device=DEVICE).device)
+    train, val = pairs(data.train, 16), pairs(data.val, 4)
+
+    def by_channel(x: Tensor) -> Tensor:
+        return torch.cat([model(x_enc=channel).forecast for channel in x.mT.split(1, 1)], 1).mT
+
+    def epoch() -> None:
+        optimiser = torch.optim.Adam(model.head.parameters())
+        with torch.enable_grad():
+            mse_loss(by_channel(train[0]), train[1]).backward()
+        optimiser.step()
+        by_channel(val[0])
+
+    yield Race(
+        "MOMENT-small (random weights), head fit, 16 + 4 windows",
+        f"momentfm, {HEAD_EPOCHS} epochs scaled up from one",
+        epoch,
+        lambda: backbone.fit_head([train], [val]),
+        goal=10,
+        peer_times=HEAD_EPOCHS,
+    )
+    model.requires_grad_(False)
+    x, y = pairs(data.val, 8)
+    yield Race(
+        "MOMENT-small (random weights), adapter step, 8 windows",
+        "momentfm's defaults, channel by channel",
+        lambda: with_gradient(by_channel, x, y),
+        lambda: with_gradient(lambda x: backbone(x).mean, x, y),
+        goal=2,
+    )
+
+
+def hardware(peak: float) -> str:
+    if DEVICE.type == "cuda":
+        name = torch.cuda.get_device_name()
+    else:
+        info = Path("/proc/cpuinfo")
+        lines = info.read_text().splitlines() if info.exists() else []
+        name = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
+    return f"{name}, one thread, fp32 peak {peak / 1e9:.0f} GFLOP/s, torch {torch.__version__}"
+
+
+@torch.no_grad()
+def main() -> None:
+    os.environ["TSGRAFT_CACHE"] = "off"
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    data = ETTh1DataModule(HORIZON, CONTEXT, val_share=0.2)
+    data.setup()
+    peak, rows = peak_flops(), []
+    with tempfile.TemporaryDirectory() as folder:
+        for races in ttm_races(data), chronos_races(data), moment_races(data, folder):
+            for race in races:
+                rows.append(race.run(peak))
+                print(rows[-1])
+    result = {"command": "python -m benchmarks.backbones", "hardware": hardware(peak), "rows": rows}
+    output = Path(__file__).parent / "results" / "backbones.json"
+    output.parent.mkdir(exist_ok=True)
+    output.write_text(json.dumps(result, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
