@@ -1,0 +1,19 @@
+"""A run's figures, and its report as one HTML file."""
+
+from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
+
+from tsgraft.report.contents import Contents
+
+if TYPE_CHECKING:
+    from tsgraft.run import Outcome
+
+
+def figures(outcome: "Outcome") -> dict[str, Figure]:
+    """Those that apply to the run, by name. They belong to no pyplot window, so nothing needs closing.
+
+    forecast, test_forecasts, error_by_step, error_by_channel, reliability, latents, architecture, masks
+    and saliency.
+    """
+    return Contents.of(outcome).figures()

@@ -1,0 +1,112 @@
+"""What a report is made from, and the figures that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tsgraft.data.splits import cutoffs_between
+from tsgraft.data.table import Table
+from tsgraft.data.windows import Windows
+from tsgraft.metrics.evaluation import Evaluation
+from tsgraft.report import accuracy, growth
+from tsgraft.report.fans import MOST_FANS, Fan, fan_ahead, fan_figure, paired
+from tsgraft.report.latents import latent_figure
+from tsgraft.tables import forecast_table
+
+if TYPE_CHECKING:
+    from tsgraft.forecaster import Forecaster
+    from tsgraft.run import Outcome
+
+
+@dataclass
+class Contents:
+    """Nothing here forecasts or talks to other ranks, so rank 0 can use it alone."""
+
+    forecaster: "Forecaster"
+    evaluation: Evaluation  # of the test part
+    forecast: pd.DataFrame | None
+    notes: Sequence[str]
+
+    @classmethod
+    def of(cls, outcome: "Outcome") -> "Contents":
+        return cls(outcome.forecaster, outcome.evaluation, outcome.forecast, outcome.notes)
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        return self.evaluation.details()
+
+    @property
+    def first_window(self) -> Windows:
+        return self.evaluation.examples[0][0]
+
+    @property
+    def table(self) -> Table:
+        return self.first_window.panel.table
+
+    @property
+    def test_cutoffs(self) -> tuple[int, int]:
+        """The ticks of the first and the last."""
+        return int(self.first_window.ticks[0]), int(self.evaluation.examples[-1][0].ticks[0])
+
+    def figures(self) -> dict[str, Figure]:
+        drawn = {
+            "forecast": self._forecast_figure(),
+            "test_forecasts": self._test_figure(),
+            "error_by_step": accuracy.step_figure(self.details),
+            "error_by_channel": accuracy.channel_figure(self.details),
+            "reliability": accuracy.reliability_figure(self.details),
+            "latents": self._latent_figure(),
+        }
+        if grown := self.forecaster.model.findings.get("mal"):
+            drawn["architecture"] = growth.architecture_figure(grown)
+            drawn |= {"masks": growth.mask_figure(grown), "saliency": growth.saliency_figure(grown)}
+        return {name: figure for name, figure in drawn.items() if figure is not None}
+
+    def _choice(self, forecasts: int) -> list[tuple[int, int, str]]:
+        """Forecast, channel and remark of each fan. Where not all channels fit, they go from best to worst."""
+        channels, remarks = list(range(self.forecaster.task.n_targets)), {}
+        if len(channels) > MOST_FANS and (
+            ranked := accuracy.best_first(accuracy.channel_ratios(self.details))
+        ):
+            channels, remarks = ranked, {ranked[0]: "best", ranked[-1]: "worst"}
+        return [(which, channel, remarks.get(channel, "")) for which, channel in paired(forecasts, channels)]
+
+    def _forecast_figure(self) -> Figure | None:
+        if self.forecast is None:
+            return None
+        choice = self._choice(len(self.table.bounds) - 1)
+        return fan_figure([fan_ahead(self.table, self.forecast, *fan) for fan in choice])
+
+    def _test_figure(self) -> Figure:
+        examples, targets = self.evaluation.examples, self.forecaster.task.n_targets
+        tables = [forecast_table(batch, drawn, drawn.levels, backtest=True) for batch, drawn in examples]
+        return fan_figure(
+            [
+                Fan(
+                    self.table,
+                    examples[which][0].cutoffs[0],
+                    channel,
+                    tables[which][channel::targets],
+                    remark,
+                )
+                for which, channel, remark in self._choice(len(examples))
+            ]
+        )
+
+    def _latent_figure(self) -> Figure | None:
+        encode = getattr(self.forecaster.model, "latents", None)
+        if encode is None:
+            return None
+        panel, split = self.first_window.panel, self.forecaster.fitted.split
+        ticks, (first, last) = self.table.ticks, self.test_cutoffs
+        history = min(panel.task.context, max(2, int(np.median(split.training_rows(self.table))) // 2))
+        train = cutoffs_between(self.table, panel.task.horizon, None, split.val, history)
+        test = np.flatnonzero((ticks > first) & (ticks <= last + panel.task.horizon))
+        if not len(train):  # later data, without the rows of the fit
+            return None
+        return latent_figure(encode, Windows.at(panel, train), Windows.at(panel, test))
