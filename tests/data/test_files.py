@@ -112,6 +112,8 @@ def test_names_are_tidied_and_left_out_columns_are_named(read):
         ("x\n1,5\n2\n3,25\n", ("x",), [[1.5], [2], [3.25]]),
         ('x\n1\n""\n\n3\n', ("x",), [[1], [np.nan], [3]]),
         ("5,1\n2,7\n", ("column 1", "column 2"), [[5, 1], [2, 7]]),
+        ("when,7\nJan 2020,5\nFeb 2020,6\n", ("7",), [[5], [6]]),
+        ("shop,x\nMarket 11,5\nMarket 12,6\nMarket 19,7\n", ("x",), [[5], [6], [7]]),
         ("0,1\n2,7\n4,4\n", ("0", "1"), [[2, 7], [4, 4]]),
         ("date,0,1\n2020-01-01,5,6\n2020-01-02,7\n", ("0", "1"), [[5, 6], [7, np.nan]]),
         ("a,b\n1,n/a\n#DIV/0!,2\n", ("a", "b"), [[1, np.nan], [np.nan, 2]]),
@@ -165,6 +167,8 @@ def test_a_refusal_names_the_row_and_the_option_that_settles_it(text, message, c
     ("text", "options", "message"),
     [
         ("", {}, "no rows"),
+        ("land,2001,2002,2003,2004\nA,1,2,3,4\nB,5,6,7,8\n", {}, "time runs across"),
+        ("a,b\n1,sun\n2,rain\n", {"known_covariates": "b"}, "Row 2 has 'sun'.*must be numbers"),
         ("a,b\n", {}, "no rows"),
         ("a,b\nx,y\nz,w\n", {}, "No column of numbers"),
         ("a,b\n1,\n2,\n", {"targets": ["a", "b"]}, "'b' is empty"),

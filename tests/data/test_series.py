@@ -53,6 +53,10 @@ def test_the_id_column_is_proposed(keys, option, read):
     assert len(read(frame, id_column=list(keys)).ids) == len(index) / 9
 
 
+def test_yes_and_no_can_be_a_covariate(read):
+    assert read("x,open\n5,Yes\n6,no\n", known_covariates="open").values.tolist() == [[5, 1], [6, 0]]
+
+
 def test_a_later_file_is_matched_by_name(clean, read):
     schema = saved(read(clean[30:]))
     table = read(clean[:3].assign(extra="x")[["extra", "price", "date", "sales"]], schema)

@@ -44,6 +44,24 @@ def test_quarters(form, read):
     assert (labels(table), table.schema.seasons) == (list(times), (4,))
 
 
+@pytest.mark.parametrize(
+    "months",
+    [
+        ["Jänner", "Februar", "März", "April"],
+        ["janv.", "févr.", "mars", "avr."],
+        ["ene", "feb", "mar", "abr"],
+    ],
+)
+def test_months_in_other_languages(months, read):
+    table = read(counting([f"{month} 2020" for month in months], "when"))
+    assert labels(table) == list(pd.date_range("2020", periods=4, freq="MS"))
+
+
+def test_rounded_fractions_as_times(read):
+    times = 2000 + np.arange(300) / 12
+    np.testing.assert_allclose(labels(read(counting(times.round(3), "year"))), times, atol=1e-3, rtol=0)
+
+
 def test_unix_times_and_split_columns(read):
     times = pd.date_range("2021-12-30", periods=100, freq="h")
     parts = {part: getattr(times, part) for part in ("year", "month", "day", "hour")}
@@ -51,6 +69,7 @@ def test_unix_times_and_split_columns(read):
         {"timestamp": times.as_unit("s").asi8},
         {"time": times.as_unit("ms").asi8},
         {"Date": times.strftime("%d/%m/%Y"), "Time": times.strftime("%H:%M")},
+        {"key": times.strftime("%Y%m%d").astype(int), "hour": times.hour},
         parts,
     ):
         table = read(pd.DataFrame({**columns, "x": 1.0}))

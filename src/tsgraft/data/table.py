@@ -59,9 +59,10 @@ class Schema:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Schema":
-        return cls(
-            **{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-        )
+        lists: dict[str, Any] = {
+            key: tuple(value) for key, value in fields.items() if isinstance(value, list)
+        }
+        return cls(**fields | lists)
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,15 @@ def as_text(column: pd.Index) -> pd.Index:
     return column.where(column != "")
 
 
+def cast_all(text: pa.Array, kind: pa.DataType) -> np.ndarray | None:
+    """The text as numbers or times, if every cell is in the standard spelling."""
+    try:
+        text[:20].cast(kind)  # a cast goes on past a failure, which is slow on words
+        return text.cast(kind).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
 def sample_of(column: pd.Index, size: int = 200) -> pd.Index:
     """Filled cells from all along a column, as text."""
     filled = np.flatnonzero(column.notna())
@@ -120,7 +129,8 @@ def from_frame(frame: Any) -> Cells:
             unnamed = "time" if dated and "time" not in frame.columns else f"index {level}"
             cells.labels.add(cells.add(unnamed if name is None else name, _plain(index)))
     for name, column in frame.items():
-        cells.add(name, _plain(pd.Index(column.astype(float) if column.dtype == "f2" else column)))
+        floats = isinstance(column.dtype, np.dtype) and column.dtype.kind == "f"
+        cells.add(name, pd.Index(column.to_numpy(float), copy=False) if floats else _plain(pd.Index(column)))
     return cells
 
 

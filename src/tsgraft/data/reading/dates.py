@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tsgraft.data.reading.cells import cast_all
+
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?|\d{1,2} ?[ap]m"
@@ -20,14 +22,37 @@ _RESPELLINGS = (
     (r"^(\d{8})[t _]?(\d\d)(\d\d)(z?)$", r"\1 \2:\3\4"),
     (r"^(\d{8})[t _]?(\d\d)(\d\d)(\d\d)(z|[-+]\d+)?$", r"\1 \2:\3:\4\5"),
 )
+# English, German, French, Spanish, Italian and Dutch, without accents.
+_MONTH_NAMES = (
+    "january januar janner janvier enero gennaio januari",
+    "february februar fevrier febrero febbraio februari",
+    "march marz mrz mars marzo maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio mei",
+    "june juni juin junio giugno",
+    "july juli juillet julio luglio",
+    "august aout agosto augustus",
+    "september septembre septiembre settembre",
+    "october oktober octobre octubre ottobre",
+    "november novembre noviembre",
+    "december dezember decembre diciembre dicembre",
+)
+
+
+def _any_short_form(names: str) -> str:
+    forms = {name[:length] for name in names.split() for length in (3, 4, 5, None)} - {"jui"}
+    return rf"\b({'|'.join(sorted(forms))})\b"
+
+
 # Together these turn a day into numbers and three-letter months between single spaces.
 _DAY_RESPELLINGS = (
     (r"^(\d{4})(\d\d)(\d\d)?$", r"\1 \2 \3"),
+    (r"\p{Mn}", ""),
     (r"(\d)(st|nd|rd|th)\b", r"\1"),
     (r"(\d)([a-z])", r"\1 \2"),
     (r"([a-z])(\d)", r"\1 \2"),
-    (r"\b((mon|tue|wed|thu|fri|sat|sun)(day|s|sday|nesday|r|rs|rsday|urday)?|of|m)\b", " "),
-    (r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r"\1"),
+    (r"\b((mon|tue|wed|thu|fri|sat|sun)(day|s|sday|nesday|r|rs|rsday|urday)?|of|de|m)\b", " "),
+    *((_any_short_form(names), names[:3]) for names in _MONTH_NAMES),
     (r"[^a-z0-9]+", " "),
     (r"^ | $", ""),
     (r"^([1-4]) q (\d+)$", r"q \1 \2"),
@@ -54,18 +79,15 @@ def read_dates(text: pd.Index, date_format: str | None = None) -> Readings:
         offsets = np.zeros(len(text), "m8[us]") if "%z" in date_format else None
         return Readings({None: times.as_unit("us").to_numpy()}, offsets)
     cells = pa.array(text)
-    try:
-        cells[:20].cast(pa.timestamp("us"))
-        return Readings({None: cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)})
-    except pa.ArrowInvalid:
-        pass  # not all in ISO form
+    if (iso := cast_all(cells, pa.timestamp("us"))) is not None:
+        return Readings({None: iso})
     parts = pc.extract_regex(_respelled(pc.utf8_lower(cells.fill_null("")), _RESPELLINGS), _PARTS)
     # Each part has few distinct values, however many rows there are.
     (day_at, days), (clock_at, clocks), (zone_at, zones) = (
         pd.factorize(pd.array(pc.struct_field(parts, part).fill_null(""), dtype="str"))
         for part in ("day", "clock", "zone")
     )
-    days = pd.Index(_respelled(pa.array(days), _DAY_RESPELLINGS), dtype="str")
+    days = pd.Index(_respelled(pa.array(pd.Index(days).str.normalize("NFD")), _DAY_RESPELLINGS), dtype="str")
     time_of_day = np.array([_time_of_day(clock) for clock in clocks], "m8[us]")[clock_at]
     offsets = np.array([_offset(zone) for zone in zones], "m8[us]")[zone_at] if any(zones) else None
     plain = _first_fit(days, _PLAIN_FORMATS + _RARER_FORMATS, np.full(len(days), "NaT", "M8[us]"))
@@ -77,7 +99,7 @@ def read_dates(text: pd.Index, date_format: str | None = None) -> Readings:
 
 def evenness(times: np.ndarray) -> float:
     """The share of the periods between the first time and the last that are there."""
-    gaps = np.diff(np.unique(times[~np.isnat(times)])).astype(float)
+    gaps = np.diff(np.sort(pd.unique(times[~np.isnat(times)]))).astype(float)
     return float(np.quantile(gaps, 0.5, method="lower") / gaps.mean()) if len(gaps) else 1.0
 
 

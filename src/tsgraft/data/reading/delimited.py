@@ -52,13 +52,13 @@ def read_delimited(path: Path, options: ReadOptions) -> Cells:
         raise TsgraftError(f"Row {len(body) + above} opens a quote that is never closed. Remove or close it.")
     cells = sheet_cells(names, body.columns, above)
     cells.separator = separator
-    short = np.intersect1d(
-        [place + above + 1 for place, row in uneven.items() if len(row) < allowed], cells.rows
-    )
+    short = cells.rows[
+        np.isin(cells.rows - above - 1, [at for at, row in uneven.items() if len(row) < allowed])
+    ]
     if len(short):
         cells.notes.append(
             f"Rows with too few cells, whose last columns count as missing: {len(short):,}, "
-            f"first row {short[0]:.0f}."
+            f"first row {short[0]}."
         )
     return cells
 

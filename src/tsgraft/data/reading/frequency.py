@@ -73,7 +73,7 @@ def fixed_clock(times: np.ndarray, step: int) -> Clock:
 
 def monthly_clock(times: np.ndarray, months: int) -> Clock:
     dates = pd.DatetimeIndex(np.unique(times))
-    for weekday, edge in ("", "S"), ("", "E"), ("B", "E"), ("B", "S"):
+    for weekday, edge in ("", "E"), ("", "S"), ("B", "E"), ("B", "S"):
         clock = Clock(weekday + _month_alias(1, edge), dates[0])
         labels = clock.times(clock.positions(dates.to_numpy()).astype(np.int64))
         if np.mean(labels.normalize() == dates.normalize()) > (0.8 if weekday else 0.99):

@@ -14,6 +14,7 @@ from tsgraft.errors import TsgraftError
 HEAD_ROWS = 120
 _FOOTER_ROWS = 30
 _VALUE = re.compile(r"(?!.*[^\W\d]{2})\W{0,3}\d.*")  # a number or a date in digits
+_DIGIT = re.compile(r"\d")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|average|mean)\W*", re.IGNORECASE)
 
 
@@ -41,9 +42,23 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> tuple[
         for place in used
         if sum(place in values[number] for number in body) > sum(place in words[number] for number in body)
     }
-    start = next(
-        (n for n in with_values if not words[n] & numeric and len(rows[n]) >= min(2, len(used))), body[0]
-    )
+    # Dates such as Jan 2020 are words too, but a name above them has no digit.
+    with_digits = {place for place in used if all(_DIGIT.search(rows[n].get(place, "0")) for n in body)}
+
+    def is_data(number: int) -> bool:
+        row = rows[number]
+        names = {
+            at for at in words[number] if at in numeric or (at in with_digits and not _DIGIT.search(row[at]))
+        }
+        return not names and len(row) >= min(2, len(used))
+
+    start = next(filter(is_data, with_values), body[0])
+    if _lists_times(list(rows[start].values())):
+        raise TsgraftError(
+            f"Row {start + 1} holds times, so time runs across the columns. Transpose the table, "
+            "so that each "
+            f"row is one time, or set data.header_row={start + 1} if these are just names."
+        )
     named = used - {min(used)} or used  # the first column often has no name
     above = [number for number in range(start) if 2 * len(named & set(rows[number])) >= len(named)]
     if above:
@@ -55,10 +70,16 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> tuple[
     return list(head[header]), header + 1
 
 
+def _lists_times(cells: list[str]) -> bool:
+    dates = sum(bool(re.match(r"\d{4}[-/]\d\d?\b|\d\d?[./]\d\d?[./]\d{4}", cell)) for cell in cells)
+    years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
+    return max(dates, len(years) * (np.diff(years) == 1).all()) >= max(4, 0.7 * len(cells))
+
+
 def _name_count(words: Iterable[str]) -> tuple[int, int]:
     """A word with digits may be a date such as Jan 2020, so it counts for less."""
     names = set(words)
-    return len(names), sum(not re.search(r"\d", name) for name in names)
+    return len(names), sum(not _DIGIT.search(name) for name in names)
 
 
 def sheet_cells(names: list[str] | None, body: Sequence[pa.ChunkedArray], above: int) -> Cells:
@@ -91,7 +112,7 @@ def _drop_footer(cells: Cells) -> None:
     while len(columns) > 1 and end > max(1, len(cells.rows) - _FOOTER_ROWS):
         filled = [(column, cell.strip()) for column in columns if isinstance(cell := column[end - 1], str)]
         (column, first), rest = filled[0], [cell for _, cell in filled[1:]]
-        remark = _is_word(first) and all(map(_is_word, rest)) and not (rest and re.search(r"\d", first))
+        remark = _is_word(first) and all(map(_is_word, rest)) and not (rest and _DIGIT.search(first))
         if not (remark or _TOTAL.fullmatch(first)) or (column[: end - 1] == first).any():
             break
         end -= 1

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tsgraft.data.reading.cells import Cells, as_text
+from tsgraft.data.reading.cells import Cells, as_text, cast_all, is_text
 from tsgraft.data.reading.dates import NUMERIC_DATE, Readings, evenness, read_dates
 from tsgraft.data.reading.numbers import plain_numbers
 from tsgraft.data.reading.options import ReadOptions
@@ -73,6 +73,9 @@ def _of_index(times: pd.DatetimeIndex, date_order: str | None = None) -> Moments
 def _read_cells(
     cells: Cells, name: str, column: pd.Index, options: ReadOptions, saved: Schema | None
 ) -> Moments:
+    may_be_iso = is_text(column) and options.date_format is None
+    if may_be_iso and (iso := cast_all(pa.array(column), pa.timestamp("us"))) is not None:
+        return Moments(iso)
     at, distinct = pd.factorize(column, use_na_sentinel=False)
     text = as_text(distinct)
     numbers = plain_numbers(text)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tsgraft.data.reading.cells import Cells, as_text, is_text, quoted, sample_of
+from tsgraft.data.reading.cells import Cells, as_text, cast_all, is_text, quoted, sample_of
 from tsgraft.data.reading.options import ReadOptions
 from tsgraft.errors import TsgraftError
 
@@ -27,14 +27,7 @@ def plain_numbers(column: pd.Index) -> np.ndarray | None:
     """The column as floats, if it needs no tidying."""
     if column.dtype.kind in "iufb":
         return column.to_numpy(np.float64, na_value=np.nan)
-    if not is_text(column):
-        return None
-    text = pa.array(column)
-    try:
-        text[:20].cast(pa.float64())  # a cast goes on past a failure, which is slow on words
-        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return None
+    return cast_all(pa.array(column), pa.float64()) if is_text(column) else None
 
 
 def read_numbers(
@@ -52,8 +45,14 @@ def read_numbers(
             continue
         if (values := plain_numbers(column)) is not None:
             numbers[name] = values
-        elif name in required or (is_text(column) and _mostly_numbers(column, options)):
+        elif is_text(column) and _mostly_numbers(column, options, truth=name in required):
             spelled[name] = _tidy(column, options)
+        elif name in required:
+            unread = pd.to_numeric(as_text(column), errors="coerce").isna() & column.notna()
+            raise TsgraftError(
+                f"{cells.quote(name, unread.argmax())}. Targets and covariates must be numbers: "
+                "correct the column or code it as numbers, or leave it out."
+            )
     mark = None
     if spelled or cells.separator == ";" or "," in (options.decimal, saved_mark):
         # Then 1.234 may not be what it seems.
@@ -98,9 +97,11 @@ def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
     return _filled(text, options)
 
 
-def _mostly_numbers(column: pd.Index, options: ReadOptions) -> bool:
+def _mostly_numbers(column: pd.Index, options: ReadOptions, truth: bool) -> bool:
+    """With `truth`, yes and no count as numbers."""
     sample = _filled(sample_of(column), options).dropna()
-    numeric = _tidy(sample, options).str.fullmatch("|".join(_SPELLING.values())) & sample.str.contains(r"\d")
+    numeric = _tidy(sample, options).str.fullmatch("|".join(_SPELLING.values()))
+    numeric &= sample.str.contains(r"\d") | truth
     return 2 * numeric.sum() >= len(sample)
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from tsgraft.data.reading.cells import Cells, as_text, is_text, sample_of
+from tsgraft.data.reading.cells import Cells, as_text, sample_of
 from tsgraft.data.reading.dates import CLOCK, NUMERIC_DATE, read_dates
 from tsgraft.data.reading.numbers import plain_numbers
 
@@ -13,7 +13,7 @@ _DATE_NAME = re.compile(
     r"(.*[ _.])?(date|date_?time|time_?stamp|datum|fecha)([ _]?\(.*\)|[ _]utc)?|date time|ds", re.IGNORECASE
 )
 _TIME_NAME = re.compile(
-    r"(t|ts|time|zeit|year|jahr|année|año|period|(time[ _]?)?step|time[ _](idx|index))( ?[(\[].*)?",
+    r"(t|ts|dt|unix|epoch|time|zeit|year|jahr|année|año|period|(time[ _]?)?step|time[ _](idx|index))( ?[(\[].*)?",
     re.IGNORECASE,
 )
 # These are the time only where they never repeat: a month may as well be a covariate.
@@ -34,16 +34,17 @@ def find_time_columns(cells: Cells, taken: set[str], ids: list[str], date_format
     free = {name: column for name, column in cells.columns.items() if name not in taken}
     dated = [name for name, column in free.items() if _holds_dates(name, column, date_format)]
     dated = dated or [name for name in free if names_a_date(name)]
-    variety = {name: free[name].nunique() for name in dated}
     # A date that never changes, such as that of the export, is not the time.
-    dated = [name for name in dated if variety[name] > 1 or variety[name] == len(cells.rows) or ids]
+    dated = [name for name in dated if len(cells.rows) == 1 or _varies(free[name])]
+    if len(dated) > 1:
+        dated.sort(key=lambda name: (-free[name].nunique(), name not in cells.labels, not names_a_date(name)))
     if dated:
-        first = max(dated, key=lambda name: (variety[name], name in cells.labels, names_a_date(name)))
+        first = dated[0]
         clock = _completions(free, "day", first)
         has_own_clock = clock and sample_of(free[first]).str.contains(r"[1-9]\d?:\d\d").any()
         return [first, *([] if has_own_clock else clock)]
     for name, column in free.items():
-        year = name.lower() == "year" and column.nunique() > 1
+        year = name.lower() == "year" and _varies(column)
         if len(cells.columns) > 1 and (year or (_TIME_NAME.fullmatch(name) and _could_be_time(column))):
             return [name, *(_completions(free, "year", name) if year else [])]
     return [name for name in free if is_counter(cells, name, ids)][:1]
@@ -60,7 +61,7 @@ def is_counter(cells: Cells, name: str, ids: list[str]) -> bool:
     values = plain_numbers(cells.columns[name])
     if values is None or not (values % 1 == 0).all():
         return False
-    distinct = np.unique(values)
+    distinct = np.sort(pd.unique(values))
     repeats = pd.MultiIndex.from_arrays([values, *(cells.columns[part] for part in ids)]).has_duplicates
     return not repeats and len(distinct) > 1 and np.mean(np.diff(distinct) == 1) > 0.8
 
@@ -82,22 +83,26 @@ def joined_time(cells: Cells, names: list[str]) -> pd.Index:
 def _holds_dates(name: str, column: pd.Index, date_format: str | None) -> bool:
     if isinstance(column, pd.DatetimeIndex):
         return bool(column.notna().any())
-    if column.dtype.kind not in "iuO" or (not is_text(column) and not _is_timely(name)):
+    head, timely = column[:50].dropna(), _is_timely(name)
+    if column.dtype.kind not in "iuO":
         return False
-    head = column[:50].dropna()
-    if len(head) and not _is_timely(name) and plain_numbers(head) is not None:
-        return False
-    sample = sample_of(column)
+    if not timely and len(head) and (numbers := plain_numbers(head)) is not None:
+        # Under a name that says nothing, only a whole date such as 20240131 is unmistakable.
+        whole_dates = 19e6 < numbers.min() <= numbers.max() < 21e6
+        return bool(whole_dates and sample_of(column).str.fullmatch(NUMERIC_DATE).all())
+    dated = sample = sample_of(column)
     if date_format is None:
         number = sample.str.fullmatch(r"[-+(]?[\W\d]?[\d '’]*[.,]?\d*\W{0,2}|\d+([.,]\d{3})+([.,]\d+)?")
-        compact = sample.str.fullmatch(NUMERIC_DATE)
-        dated = sample[~number | (compact & _is_timely(name))]
-    else:
-        dated = sample
+        dated = sample[~number | (sample.str.fullmatch(NUMERIC_DATE) & timely)]
     if not len(dated):
         return False
     readings = read_dates(dated, date_format).by_order.values()
     return max((~np.isnat(times)).sum() for times in readings) > len(sample) / 2
+
+
+def _varies(column: pd.Index) -> bool:
+    filled = column.dropna()
+    return len(filled) > 0 and bool((filled != filled[0]).any())
 
 
 def _is_timely(name: str) -> bool:

@@ -1,6 +1,7 @@
 """Each row's tick on one regular grid, which is found in the data or was saved with a model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,8 +71,12 @@ class Timeline:
 
     def _find_in_numbers(self) -> tuple[np.ndarray, dict[str, Any]]:
         numbers = self.moments.wall
-        sizes, counts = np.unique(np.round(self._required_gaps(numbers), 9), return_counts=True)
-        step, origin = float(sizes[(counts >= 0.2 * counts.max()).argmax()]) or 1e-9, float(numbers.min())
+        gaps = self._required_gaps(numbers)
+        sizes, counts = np.unique(np.round(gaps, 9), return_counts=True)
+        step, origin = float(sizes[(counts >= 0.2 * counts.max()).argmax()]), float(numbers.min())
+        if step % 1 or not step:
+            # Rounded labels, such as thirds, make every single gap a little wrong.
+            step = float(f"{gaps[np.isclose(gaps, step, rtol=0.1)].mean():.12g}")
         cure = f"Most times are {step:g} apart. Correct it, or ignore them with data.time_column=false."
         ticks = self._ticks((numbers - origin) / step, False, cure, None)
         return ticks, {"origin": repr(origin).removesuffix(".0"), "step": step}
@@ -127,18 +132,24 @@ class Timeline:
         ticks = np.round(positions)
         distance = np.abs(positions - ticks)
         off = distance > _JITTER
-        times = self.moments.wall if self.moments.utc is None else self.moments.utc
-        order = sorted_by(self.series, times)
-        before, after = order[:-1], order[1:]
-        shared = (ticks[before] == ticks[after]) & (times[before] != times[after])
-        shared &= self.series[before] == self.series[after]
-        off[np.where(distance[before] > distance[after], before, after)[shared]] = True
+        before, after = self._neighbours
+        shared = ticks[before] == ticks[after]
+        before, after = before[shared], after[shared]
+        off[np.where(distance[before] > distance[after], before, after)] = True
         return off
 
-    def _gaps(self, times: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs of rows that follow each other in a series, at different times."""
+        times = self.moments.wall if self.moments.utc is None else self.moments.utc
         order = sorted_by(self.series, times)
-        gaps = np.diff(times[order])
-        return gaps[(gaps > 0) & (np.diff(self.series[order]) == 0)]
+        paired = (np.diff(times[order]).astype(bool)) & (np.diff(self.series[order]) == 0)
+        return order[:-1][paired], order[1:][paired]
+
+    def _gaps(self, times: np.ndarray) -> np.ndarray:
+        before, after = self._neighbours
+        gaps = times[after] - times[before]
+        return gaps[gaps > 0]
 
     def _required_gaps(self, times: np.ndarray) -> np.ndarray:
         if not len(gaps := self._gaps(times)):
@@ -149,7 +160,7 @@ class Timeline:
         return gaps
 
     def _require_no_stranded_rows(self, ticks: np.ndarray, duration: float | None) -> None:
-        distinct = np.unique(ticks)
+        distinct = np.sort(pd.unique(ticks))
         empty, before = np.diff(distinct) - 1, np.arange(1, len(distinct))
         beyond = np.minimum(before, len(distinct) - before)
         long = empty > len(distinct) if duration is None else empty * duration > 0.8 * YEAR
@@ -172,7 +183,9 @@ class Timeline:
 
 def sorted_by(series: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The stable order by series, then time. Most files are in one of the two orders, and sort quickly."""
-    order = np.argsort(series, kind="stable")
+    order = np.argsort(
+        series.astype(np.min_scalar_type(series.max())), kind="stable"
+    )  # small types sort faster
     if ((times[order[1:]] >= times[order[:-1]]) | (np.diff(series[order]) > 0)).all():
         return order
     return np.lexsort((times, series))
