@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.figure import Figure
 
 from tsgraft import store
 from tsgraft.building import build
@@ -19,9 +20,12 @@ from tsgraft.data.scaling import Scaler
 from tsgraft.data.splits import Split, cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
-from tsgraft.errors import require
+from tsgraft.errors import TsgraftError, require
 from tsgraft.forecast import TABLE_LEVELS, Forecast
 from tsgraft.metrics.evaluation import Evaluation
+from tsgraft.report.contents import Contents
+from tsgraft.report.fans import chosen_fans, fan_figure
+from tsgraft.report.page import write_page
 from tsgraft.tables import forecast_table, samples_table
 from tsgraft.training.progress import track
 
@@ -83,6 +87,27 @@ class Forecaster:
     def score(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, float]:
         """The scores of that backtest."""
         return self.evaluate(self.test_windows(data, stride, **options)).scores("test")
+
+    def plot(self, data: Source = None, channels: Any = None, ids: Any = None, **options: Any) -> Figure:
+        """The forecast as fans, of the named channels and ids or else of a few."""
+        table = self.read(data, **options)
+        return fan_figure(chosen_fans(table, self.predict(table), channels, ids))
+
+    def report(self, path: str | PathLike[str], data: Source = None, stride: int = 1, **options: Any) -> Path:
+        """Backtest, and write the page that `tsgraft train` writes."""
+        page = Path(path).expanduser()
+        require(
+            page.suffix.lower() in (".html", ".htm"),
+            f"{page} must end in .html, as the report is a web page.",
+        )
+        table = self.read(data, **options)
+        evaluation = self.evaluate(self.test_windows(table, stride))
+        try:
+            contents = Contents(self, evaluation, self.predict(table), table.notes)
+        except TsgraftError as error:
+            contents = Contents(self, evaluation, None, [*table.notes, f"There is no forecast. {error}"])
+        write_page(contents, page)
+        return page
 
     def evaluate(
         self,

@@ -24,6 +24,7 @@ from tsgraft.files import write_json, write_table
 from tsgraft.forecaster import Forecaster
 from tsgraft.metrics.evaluation import Evaluation
 from tsgraft.recipe import Recipe, build_model, pinned
+from tsgraft.report import write_report
 from tsgraft.training.checkpoint import AtomicCheckpointIO, ResumeCheckpoint
 from tsgraft.training.distributed import rank
 from tsgraft.training.progress import StageProgress
@@ -129,6 +130,7 @@ def train(config: Config, folder: Path, loggers: Sequence[Logger] = ()) -> Outco
         if forecast is not None:
             write_table(forecast, folder / "forecast.csv")
         write_json(evaluation.details(), folder / "scores.json")
+        write_report(outcome, folder / "report.html")
         write_json(metrics, folder / "metrics.json")  # last: it marks the run as finished
     return outcome
 

@@ -1,13 +1,19 @@
 """A run's figures, and its report as one HTML file."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
 from tsgraft.report.contents import Contents
+from tsgraft.report.page import write_page
 
 if TYPE_CHECKING:
     from tsgraft.run import Outcome
+
+
+def write_report(outcome: "Outcome", path: Path) -> None:
+    write_page(Contents.of(outcome), path)
 
 
 def figures(outcome: "Outcome") -> dict[str, Figure]:

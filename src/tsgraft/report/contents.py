@@ -53,13 +53,27 @@ class Contents:
         """The ticks of the first and the last."""
         return int(self.first_window.ticks[0]), int(self.evaluation.examples[-1][0].ticks[0])
 
+    @property
+    def stretches(self) -> int:
+        """How many test periods of one horizon do not overlap."""
+        first, last = self.test_cutoffs
+        return min(self.evaluation.windows, 1 + (last - first) // self.forecaster.task.horizon)
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        return self.evaluation.scores("test")
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.forecaster.model.calibrator.enabled or self.scores["test/width_80"] > 0
+
     def figures(self) -> dict[str, Figure]:
         drawn = {
             "forecast": self._forecast_figure(),
             "test_forecasts": self._test_figure(),
             "error_by_step": accuracy.step_figure(self.details),
             "error_by_channel": accuracy.channel_figure(self.details),
-            "reliability": accuracy.reliability_figure(self.details),
+            "reliability": accuracy.reliability_figure(self.details) if self.has_intervals else None,
             "latents": self._latent_figure(),
         }
         if grown := self.forecaster.model.findings.get("mal"):

@@ -14,9 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tsgraft.data.table import Table
+from tsgraft.errors import require
 from tsgraft.report.style import GREEN, GREY, INK, ORANGE, add_legend, panels, shortened, spread, styled
 
 MOST_FANS = 6
+_MOST_CHOSEN = 48
 _LOWER_LEVELS = (0.05, 0.1, 0.2)
 _SHADES = (0.14, 0.27, 0.42)
 _LEAST_HISTORY, _MOST_HISTORY = 48, 600
@@ -47,9 +49,9 @@ class Fan:
         return f"{title} ({self.remark})" if self.remark else title
 
 
-def paired(count: int, channels: Sequence[int]) -> list[tuple[int, int]]:
+def paired(count: int, channels: Sequence[int], most: int = MOST_FANS) -> list[tuple[int, int]]:
     """A few pairs of one of `count` forecasts and a channel, which show as many of both as fit."""
-    fans = min(MOST_FANS, count * len(channels))
+    fans = min(most, count * len(channels))
     forecasts, channels = spread(range(count), fans), spread(channels, fans)
     return [(forecasts[fan * len(forecasts) // fans], channels[fan % len(channels)]) for fan in range(fans)]
 
@@ -60,6 +62,29 @@ def fan_ahead(table: Table, forecast: pd.DataFrame, series: int, channel: int, r
     if table.ids is not None:
         mine &= forecast["id"] == table.ids[series]
     return Fan(table, int(table.bounds[series + 1]) - 1, channel, forecast[mine], remark)
+
+
+def chosen_fans(table: Table, forecast: pd.DataFrame, channels: Any = None, ids: Any = None) -> list[Fan]:
+    """A fan for every named channel and id. What is not named is sampled."""
+    picked = _positions("channel", channels, table.schema.targets), _positions("id", ids, table.ids or ())
+    targets = picked[0] or range(len(table.schema.targets))
+    series = picked[1] or range(len(table.bounds) - 1)
+    pairs = paired(len(series), targets, max(MOST_FANS, max(1, len(picked[0])) * max(1, len(picked[1]))))
+    require(
+        len(pairs) <= _MOST_CHOSEN, f"That makes {len(pairs)} panels. Name at most {_MOST_CHOSEN} at a time."
+    )
+    return [fan_ahead(table, forecast, series[which], channel) for which, channel in pairs]
+
+
+def _positions(kind: str, wanted: Any, known: Sequence[Any]) -> list[int]:
+    names = [str(name) for name in known]
+    wanted = [] if wanted is None else list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    for name in wanted:
+        some = ", ".join(map(repr, names[:10])) + " and others" * (len(names) > 10)
+        require(
+            str(name) in names, f"There is no {kind} {name!r} to plot. The forecast has {some or 'none'}."
+        )
+    return [names.index(str(name)) for name in wanted]
 
 
 @styled

@@ -69,6 +69,12 @@ def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return wrapper
 
 
+class _Picture(Figure):
+    def _repr_svg_(self) -> str:
+        """Notebooks draw a plain figure only once pyplot has been used."""
+        return as_svg(self)
+
+
 def panels(
     count: int = 1,
     columns: int = 1,
@@ -81,7 +87,7 @@ def panels(
     left, bottom, right, top = margins
     rows, cell = -(-count // columns), width / columns
     total = rows * height + legend * _LEGEND_HEIGHT
-    figure = Figure((width, total))
+    figure = _Picture((width, total))
     for index in range(count):
         row, column = divmod(index, columns)
         x, y = column * cell + left, (rows - 1 - row) * height + bottom

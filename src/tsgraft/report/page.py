@@ -1,0 +1,103 @@
+"""report.html: one file, with no script and nothing to fetch."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from tsgraft import __version__
+from tsgraft.files import replacing
+from tsgraft.report.accuracy import best_first, channel_ratios, error_ratio
+from tsgraft.report.contents import Contents
+from tsgraft.report.style import as_svg, shortened
+from tsgraft.report.verdict import judge
+
+_LISTED_CHANNELS = 300
+
+
+def write_page(contents: Contents, path: Path) -> None:
+    pages = Environment(
+        loader=PackageLoader("tsgraft.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"number": _number, "percent": _percent, "short": shortened}
+    scores, ratios = contents.scores, channel_ratios(contents.details)
+    html = pages.get_template("page.html").render(
+        title=_title(contents),
+        verdict=judge(scores, contents.details, contents.stretches, contents.has_intervals),
+        contents=contents,
+        task=contents.forecaster.task,
+        ratio=float(error_ratio(scores["test/mse"], scores["test/persistence/mse"])),
+        ratios=ratios,
+        channels_ahead=int((ratios < 1).sum()),
+        listed_channels=best_first(ratios)[::-1][:_LISTED_CHANNELS],
+        figures={name: Markup(as_svg(figure)) for name, figure in contents.figures().items()},
+        findings=contents.forecaster.model.findings,
+        facts=_facts(contents),
+    )
+    with replacing(path) as temporary:
+        temporary.write_text(html, encoding="utf-8", errors="replace")
+
+
+def _number(value: float | None) -> str:
+    """Four significant digits, or all those of a whole part that is longer."""
+    if value is None or not np.isfinite(value):
+        return "–"
+    return f"{value:,.0f}" if isinstance(value, int) or 1000 <= abs(value) < 1e12 else f"{value:#.4g}"
+
+
+def _percent(value: float | None, decimals: int = 0) -> str:
+    if value is None or np.isnan(value):
+        return "–"
+    return f"{value:.{decimals}%}".replace("-", "−") if value < 10 else "over 10×"
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def _title(contents: Contents) -> str:
+    task, ids = contents.forecaster.task, contents.table.ids
+    what = shortened(task.schema.targets[0], 60) if task.n_targets == 1 else f"{task.n_targets:,} channels"
+    series = f" in {len(ids):,} series" if ids else ""
+    return f"Forecast of {what}{series}, {_counted(task.horizon, 'step')} ahead"
+
+
+def _span(times: pd.Index) -> str:
+    if isinstance(times, pd.DatetimeIndex):
+        whole_days = not (times.hour | times.minute | times.second).any()
+        times = times.strftime(
+            "%Y-%m-%d" if whole_days else "%Y-%m-%d %H:%M:%S" if times.second.any() else "%Y-%m-%d %H:%M"
+        )
+    return f"{times[0]} to {times[1]}"
+
+
+def _facts(contents: Contents) -> dict[str, Any]:
+    fitted, task, table = contents.forecaster.fitted, contents.forecaster.task, contents.table
+    first, last = contents.test_cutoffs
+    parts = {"Data": (table.ticks.min(), table.ticks.max())}
+    if table.ticks.min() < fitted.split.val < fitted.split.test <= first + 1:
+        parts["Training part"] = (table.ticks.min(), fitted.split.val - 1)
+        parts["Validation part"] = (fitted.split.val, fitted.split.test - 1)
+    parts["Test part"] = (first + 1, last + task.horizon)
+    covariates = [shortened(name) for name in task.schema.past + task.schema.known]
+    names = {"MSE": "mse", "MAE": "mae", "pinball": "pinball", "CRPS": "crps", "ECE": "ece"}
+    facts = {
+        "Model": type(fitted.model).__name__,
+        "Backbone": ", ".join(Path(str(options.get("name"))).name for options in fitted.recipe["backbones"]),
+        "Context": _counted(task.context, "step"),
+        "Covariates": ", ".join(covariates[:12])
+        + f" and {len(covariates) - 12:,} more" * (len(covariates) > 12),
+        **{name: _span(table.times(np.array(ticks))) for name, ticks in parts.items()},
+        "Test scores, standardised": ", ".join(
+            f"{name} {_number(contents.scores[f'test/{key}'])}" for name, key in names.items()
+        ),
+        "Made by": f"tsgraft {__version__}",
+    }
+    return {name: value for name, value in facts.items() if value}
