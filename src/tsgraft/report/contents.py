@@ -67,6 +67,10 @@ class Contents:
     def has_intervals(self) -> bool:
         return self.forecaster.model.calibrator.enabled or self.scores["test/width_80"] > 0
 
+    @cached_property
+    def grown(self) -> growth.Findings | None:
+        return growth.grown_by(self.forecaster.model)
+
     def figures(self) -> dict[str, Figure]:
         drawn = {
             "forecast": self._forecast_figure(),
@@ -76,7 +80,7 @@ class Contents:
             "reliability": accuracy.reliability_figure(self.details) if self.has_intervals else None,
             "latents": self._latent_figure(),
         }
-        if grown := self.forecaster.model.findings.get("mal"):
+        if (grown := self.grown) and grown["totals"]["blocks"]:
             drawn["architecture"] = growth.architecture_figure(grown)
             drawn |= {"masks": growth.mask_figure(grown), "saliency": growth.saliency_figure(grown)}
         return {name: figure for name, figure in drawn.items() if figure is not None}

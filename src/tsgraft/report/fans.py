@@ -126,9 +126,10 @@ def _time_axis(axes: Axes, times: pd.Index) -> np.ndarray:
     if not isinstance(times, pd.DatetimeIndex):
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=times.dtype.kind == "i"))
         return times.to_numpy(float)
-    locator = dates.AutoDateLocator(times.tz, minticks=3, maxticks=8)
-    formats = ["%Y", "%b", "%d", "%H:%M", "%H:%M", "%S.%f"], ["", "%Y", "%b", "%d %b", "%H:%M", "%H:%M"]
-    offsets = ["", "%Y", "%b %Y", "%Y", "%d %b %Y", "%d %b %Y %H:%M"]
+    locator = dates.AutoDateLocator(times.tz, minticks=3, maxticks=7)
+    # For ticks that are years, months, days, hours, minutes or seconds apart.
+    formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"], ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+    offsets = ["", "%Y", "%Y", "%d %b %Y", "%d %b %Y", "%d %b %Y %H:%M"]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(
         dates.ConciseDateFormatter(locator, times.tz, formats[0], offsets, formats[1])

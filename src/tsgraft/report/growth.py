@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -12,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from tsgraft.mal.findings import describe
 from tsgraft.report.style import (
     BLUE,
     GREEN,
@@ -27,9 +29,19 @@ from tsgraft.report.style import (
 )
 
 Findings = dict[str, Any]
-_TARGETS, _MASK_ROWS, _MASK_COLUMNS, _SALIENT_BLOCKS, _SALIENT_FEATURES = 8, 12, 20, 4, 8
+_TARGETS, _MASK_COLUMNS, _SALIENT_FEATURES = 8, 20, 8
+_MOST_BLOCKS = {"mask": 12, "saliency": 4}
 _UNIT_COLOURS = (GREEN, BLUE, "#8456a8", "#a97b12", "#b0486b", MUTED)
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#e2f1ed", "#4aa793", "#064a3e"])
+
+
+def grown_by(model: Any) -> Findings | None:
+    """A model's `findings["mal"]`. The graft's is a bare list of targets, each with features of its own."""
+    findings = model.findings.get("mal")
+    if not isinstance(findings, list):
+        return findings
+    named = [target | {"feature_names": model.features.names(n)} for n, target in enumerate(findings)]
+    return describe(model.network, named, model.task.schema.targets, ())
 
 
 def _gain(target: Findings) -> float:
@@ -42,13 +54,24 @@ def _shown(findings: Findings) -> list[Findings]:
     return sorted(findings["targets"], key=lambda target: (not target["blocks"], -_gain(target)))[:_TARGETS]
 
 
-def _blocks(findings: Findings, part: str) -> list[tuple[str, Findings]]:
-    """The blocks that recorded `part`, each with a name."""
-    return [
-        (f"{shortened(target['name'], 20)} · block {number}", block)
-        for target in _shown(findings)
-        for number, block in enumerate(target["blocks"], 1)
+def _blocks(findings: Findings, part: str) -> list[tuple[str, list[Any], list[str]]]:
+    """Each block that recorded `part`: its title, that record, and the names of its features."""
+    targets = _shown(findings)
+    places = [
+        (number, row)
+        for row, target in enumerate(targets)
+        for number, block in enumerate(target["blocks"])
         if block[part]
+    ]
+    # Where not all fit, every target's first block comes before any second one.
+    places = sorted(sorted(places)[: _MOST_BLOCKS[part]], key=lambda place: place[::-1])
+    return [
+        (
+            f"{shortened(targets[row]['name'], 20)} · block {number + 1}",
+            targets[row]["blocks"][number][part],
+            targets[row].get("feature_names", findings["features"]),
+        )
+        for number, row in places
     ]
 
 
@@ -115,50 +138,43 @@ def _heat_map(axes: Axes, values: np.ndarray, first_column: int = 0) -> None:
 
 @styled
 def mask_figure(findings: Findings) -> Figure | None:
-    blocks = _blocks(findings, "mask")[:_MASK_ROWS]
+    blocks = _blocks(findings, "mask")
     if not blocks:
         return None
-    masks = np.zeros((len(blocks), len(findings["features"])))
-    for mask, (_, block) in zip(masks, blocks, strict=True):
-        features, values = zip(*block["mask"], strict=True)
-        mask[[*features]] = np.array(values) / max(values)
-    columns = np.sort(np.argsort(-masks.sum(0), kind="stable")[:_MASK_COLUMNS])
-    names = [shortened(findings["features"][column], 24) for column in columns]
-    below = 0.25 + 0.047 * max(map(len, names))
-    figure, (axes,) = panels(
-        height=below + 0.3 + 0.26 * len(blocks), margins=(2.3, below, 0.2, 0.3), legend=False
-    )
-    _heat_map(axes, masks[:, columns])
-    axes.set_yticks(range(len(blocks)), [name for name, _ in blocks], color=INK)
-    axes.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor", color=INK)
-    some = f", on the strongest {len(columns)} of {masks.shape[1]:,} features" * (
-        len(columns) < masks.shape[1]
-    )
-    axes.set_title(f"Masks{some}")
+    # Cells are written smallest first, so that of two features with one name the larger stays.
+    masks = pd.DataFrame(
+        [{names[feature]: value / mask[0][1] for feature, value in mask[::-1]} for _, mask, names in blocks]
+    ).fillna(0)
+    strongest = masks.sum().nlargest(_MASK_COLUMNS).index
+    labels = [shortened(name, 24) for name in strongest]
+    below = 0.25 + 0.047 * max(map(len, labels))
+    margins = (2.3, below, 0.2, 0.3)
+    figure, (axes,) = panels(height=below + 0.3 + 0.26 * len(blocks), margins=margins, legend=False)
+    _heat_map(axes, masks[strongest].to_numpy())
+    axes.set_xlim(right=max(len(labels), 10) - 0.5)
+    axes.set_yticks(range(len(blocks)), [title for title, _, _ in blocks], color=INK)
+    axes.set_xticks(range(len(labels)), labels, rotation=40, ha="right", rotation_mode="anchor", color=INK)
+    axes.set_title("Masks" + f", on the {len(labels)} strongest features" * (len(labels) < masks.shape[1]))
     return figure
 
 
 @styled
 def saliency_figure(findings: Findings) -> Figure | None:
-    blocks = [(name, block["saliency"][-1]) for name, block in _blocks(findings, "saliency")]
-    blocks = [pair for pair in blocks if pair[1]][:_SALIENT_BLOCKS]
+    blocks = [(title, maps[-1], names) for title, maps, names in _blocks(findings, "saliency") if maps[-1]]
     if not blocks:
         return None
-    margins = (1.75, 0.48, 0.15, 0.3)
-    figure, axes = panels(len(blocks), 2, height=2.3, margins=margins, legend=False)
-    for panel, (name, cells) in zip(axes, blocks, strict=True):
-        sizes = np.zeros((len(findings["features"]), findings["lags"]))
+    figure, axes = panels(len(blocks), 2, height=2.3, margins=(1.75, 0.48, 0.15, 0.3), legend=False)
+    for panel, (title, cells, names) in zip(axes, blocks, strict=True):
+        sizes = np.zeros((len(names), findings["lags"]))
         for lag, feature, value in cells:
             sizes[feature, lag - 1] = value
-        rows = [
-            row for row in np.argsort(-sizes.max(1), kind="stable")[:_SALIENT_FEATURES] if sizes[row].any()
+        rows = [row for row in np.argsort(-sizes.max(1), kind="stable") if sizes[row].any()][
+            :_SALIENT_FEATURES
         ]
         _heat_map(panel, sizes[rows], first_column=1)
         panel.invert_xaxis()
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        panel.set_yticks(
-            range(len(rows)), [shortened(findings["features"][row], 24) for row in rows], color=INK
-        )
-        panel.set_xlabel("steps back")
-        panel.set_title(name)
+        panel.set_yticks(range(len(rows)), [shortened(names[row], 24) for row in rows], color=INK)
+        panel.set_xlabel("lag (1 is the latest)")
+        panel.set_title(title)
     return figure

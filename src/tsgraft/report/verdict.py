@@ -27,6 +27,7 @@ class Point:
 @dataclass(frozen=True)
 class Verdict:
     headline: str
+    caveat: str
     points: list[Point]
 
     @property
@@ -38,19 +39,19 @@ def judge(scores: dict[str, float], details: dict[str, Any], stretches: int, has
     """`stretches` is the number of test periods, each a horizon long, that do not overlap."""
     if not np.isfinite(scores["test/mse"]):
         reason = "Some of its test forecasts are not finite numbers. Try another model, such as model=ridge."
-        return Verdict("Do not use this forecast.", [Point("poor", reason)])
+        return Verdict("Do not use this forecast.", "", [Point("poor", reason)])
     skill, skill_point = _skill(scores)
     intervals, interval_point = _intervals(scores["test/coverage_80"]) if has_intervals else _NO_INTERVALS
-    points = [skill_point, interval_point]
+    points, caveats = [skill_point, interval_point], []
     joint = "but" if (skill_point.tone == "good") != (interval_point.tone == "good") else "and"
     headline = f"The model {skill}, {joint} {intervals}."
     if exceptions := _exceptions(
         details, skill_point.tone != "poor", has_intervals and interval_point.tone != "poor"
     ):
-        headline += " Some channels did worse."
+        caveats.append("Some channels did worse.")
     points += exceptions
     if stretches < _FEW_STRETCHES:
-        headline += " The test was short."
+        caveats.append("The test was short.")
         held = "one stretch" if stretches == 1 else f"{stretches} separate stretches"
         text = f"The test part holds only {held} as long as the horizon, so luck may explain much of this."
         points.append(Point("mixed", f"{text} More history or a shorter horizon would give a firmer answer."))
@@ -58,7 +59,7 @@ def judge(scores: dict[str, float], details: dict[str, Any], stretches: int, has
         points.append(
             Point("mixed", f"The test part has no values for {_listed(unscored, details['channels'])}.")
         )
-    return Verdict(headline, points)
+    return Verdict(headline, " ".join(caveats), points)
 
 
 def _compared(ratio: float) -> str:
@@ -75,7 +76,7 @@ def _compared(ratio: float) -> str:
 
 def _skill(scores: dict[str, float]) -> tuple[str, Point]:
     ratio = float(error_ratio(scores["test/mse"], scores["test/persistence/mse"]))
-    text = f"On data that it was not fitted to, its error (RMSE) was {_compared(ratio)} that of repeating the last value"
+    text = f"On the test part, its error (RMSE) was {_compared(ratio)} that of repeating the last value"
     if "test/backbone/mse" in scores:
         text += f", and {_compared(float(error_ratio(scores['test/mse'], scores['test/backbone/mse'])))}"
         text += " that of the backbone alone"
