@@ -6,6 +6,7 @@ Both sides compute in fp32. `share_of_peak` is our rate of dense products over t
 """
 
 import json
+import logging
 import os
 import platform
 import tempfile
@@ -112,7 +113,7 @@ def ttm_races(data: ETTh1DataModule) -> Iterator[Race]:
             lambda: call(lambda x: backbone(x).mean),
             goal,
             target,
-            rounds=10,
+            rounds=20,
         )
 
     yield race("forward, 32 windows", lambda forecast: forecast(x), 3, y)
@@ -200,6 +201,7 @@ def hardware(peak: float) -> str:
 def main() -> None:
     os.environ["TSGRAFT_CACHE"] = "off"
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)
     torch.set_num_threads(1)
     torch.manual_seed(0)
     data = ETTh1DataModule(HORIZON, CONTEXT, val_share=0.2)

@@ -52,7 +52,7 @@ def test_other_weights_in_the_same_folder_miss_and_so_does_another_head(make, tm
     assert computed(moment, x) == 2
 
 
-@pytest.mark.parametrize("damage", ["overwritten", "cut", "swapped", "table", "pickle"])
+@pytest.mark.parametrize("damage", ["overwritten", "cut", "swapped", "table", "settings", "pickle"])
 def test_damage_is_repaired(make, damage, tmp_path):
     backbone, x, file = make("ttm"), waves(40, 64), cache.folder() / "cache.db"
     backbone.cached(x)
@@ -65,6 +65,8 @@ def test_damage_is_repaired(make, damage, tmp_path):
         edit("UPDATE Cache SET value = (SELECT value FROM Cache LIMIT 1)")
     elif damage == "table":
         edit("ALTER TABLE Cache DROP COLUMN value")
+    elif damage == "settings":
+        edit("UPDATE Settings SET value = 'unheard of' WHERE key = 'eviction_policy'")
     else:
 
         class Marker:

@@ -7,10 +7,21 @@ from torch.testing import assert_close
 from tests.backbones.tiny import tiny_ttm, waves
 from tsgraft.backbones.chronos2 import Chronos2
 from tsgraft.backbones.chronos_bolt import ChronosBolt
+from tsgraft.backbones.network import Dense
 from tsgraft.backbones.ttm import TTM
 
 CLOSE = {"atol": 1e-4, "rtol": 0}
 REAL = pytest.param(True, marks=pytest.mark.hub)
+
+
+@pytest.mark.parametrize("firing", [0.0, 0.03, 0.5])
+def test_the_sparse_product_is_the_dense_one(firing, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    torch.manual_seed(0)
+    weight, bias, residual = torch.randn(5, 40), torch.randn(5), torch.randn(6, 7, 5)
+    x = torch.rand(6, 7, 40) - 1 + firing
+    expected = torch.nn.functional.linear(x.relu(), weight, bias) + residual
+    assert_close(Dense(weight, bias).rectified(x, residual), expected)
 
 
 def with_gradient(forecast, x):
@@ -39,6 +50,7 @@ def test_ttm_matches_granite(weights, tmp_path):
         backbone = TTM(67, 16, tiny_ttm(tmp_path, context=67, frequency_prefix=weights == "prefix"))
     x = 2 * waves(3, backbone.context) + 5
     assert_close(with_gradient(lambda x: backbone(x).mean, x), with_gradient(granite(backbone), x), **CLOSE)
+    assert_close(backbone(x).mean, granite(backbone)(x), **CLOSE)  # without a gradient it works in place
 
 
 def test_ttm_pads_with_the_mean_fills_gaps_and_rolls_out(make):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -19,7 +18,10 @@ from torch import Tensor
 from tsgraft.errors import TsgraftError
 
 _CHECKSUM_BYTES = 8
-_DAMAGE = {"SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"}
+# Faults of the disk or of timing, which say nothing against the file.
+_PASSING = tuple(
+    f"SQLITE_{name}" for name in ["BUSY", "LOCKED", "PROTOCOL", "FULL", "IOERR", "READONLY", "CANTOPEN"]
+)
 
 
 def folder() -> Path | None:
@@ -101,9 +103,12 @@ def _open(place: Path, size_limit: int) -> diskcache.Cache:
 def _surviving(place: Path) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, diskcache.Timeout, OSError) as error:
+    except TsgraftError:
+        raise
+    except Exception as error:  # diskcache trusts the settings in its file, so damage can raise anything
         _open.cache_clear()
-        damaged = getattr(error, "sqlite_errorname", None) in _DAMAGE
+        code = getattr(error, "sqlite_errorname", "")
+        damaged = not (isinstance(error, OSError | diskcache.Timeout) or code.startswith(_PASSING))
         _warn_once(f"The cache in {place} is {'being rebuilt' if damaged else 'not usable'}: {error!r}")
         if damaged:
             for file in place.glob(f"{diskcache.core.DBNAME}*"):

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.backbones.base import Backbone, require_counts
+from tsgraft.backbones.checkpoint import Weights
 from tsgraft.backbones.network import Dense, Network
-from tsgraft.backbones.t5 import rms_norm
+from tsgraft.backbones.t5 import FeedForward, rms_norm
 
 
 class Chronos2(Backbone):
@@ -48,8 +49,13 @@ class _Chronos2(Network):
         self.width = config.d_ff
         self.kept = config.num_layers * (config.d_ff + 16 * config.d_model)
         model.instance_norm = _AlreadyStandard()
-        if not joint:
-            for block in model.encoder.block:
+        settings = {"feed_forward_proj": config.dense_act_fn, "layer_norm_epsilon": config.layer_norm_epsilon}
+        for block in model.encoder.block:
+            with Weights(block.layer[2].state_dict()) as weights:
+                block.layer[2] = FeedForward(settings, weights, "mlp")
+            if joint:
+                block.layer[1].self_attention.register_forward_pre_hook(_contiguous)
+            else:
                 block.layer[1] = _Alone(block.layer[1])
         self.model = model
 
@@ -67,6 +73,11 @@ class _Chronos2(Network):
             num_output_patches=-(-steps // self.patch),
         ).quantile_preds.float()
         return (quantiles.sinh() if self.arcsinh else quantiles).mT.unflatten(0, series.shape[:-1])
+
+
+def _contiguous(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """With frozen weights, torch multiplies a transposed batch one small matrix at a time."""
+    return tuple(tensor.contiguous() for tensor in inputs)
 
 
 class _AlreadyStandard(nn.Module):

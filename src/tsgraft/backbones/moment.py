@@ -38,8 +38,9 @@ class Moment(Backbone, FittedBuffers):
             raise TsgraftError(
                 "backbone=moment needs momentfm. Install it with: pip install --no-deps momentfm==0.1.4"
             ) from error
+        plain = {"enable_gradient_checkpointing": False}
         with redirect_stdout(None):  # it announces every local folder
-            model = MOMENTPipeline.from_pretrained(self.checkpoint.folder, model_kwargs={}, strict=True)
+            model = MOMENTPipeline.from_pretrained(self.checkpoint.folder, model_kwargs=plain, strict=True)
         with Weights(dict(model.state_dict())) as weights:
             return _Encoder(model, weights, self.context)
 

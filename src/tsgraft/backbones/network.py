@@ -63,8 +63,8 @@ class Dense(nn.Module):
         if x.is_cpu and x.dtype == torch.float32 and not x.requires_grad and torch.get_num_threads() == 1:
             values, units = x.numpy().ravel(), x.shape[-1]
             if len(firing := np.flatnonzero(values > 0)) < _SPARSE * len(values):
-                starts = firing.searchsorted(np.arange(0, len(values), units))
-                rows, starts, shares = map(torch.from_numpy, (firing % units, starts, values[firing]))
+                firsts = firing.searchsorted(np.arange(0, len(values), units))
+                rows, starts, shares = map(torch.from_numpy, (firing % units, firsts, values[firing]))
                 y = F.embedding_bag(rows, self.weight, starts, mode="sum", per_sample_weights=shares)
                 y = y.view_as(residual).add_(residual)
                 return y if self.bias is None else y.add_(self.bias)

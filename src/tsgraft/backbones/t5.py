@@ -26,12 +26,12 @@ def key_mask(observed: Tensor, dtype: torch.dtype) -> Tensor | None:
 
 
 class FeedForward(nn.Module):
-    def __init__(self, config: dict[str, Any], weights: Weights) -> None:
+    def __init__(self, config: dict[str, Any], weights: Weights, name: str = "DenseReluDense") -> None:
         super().__init__()
         kind, self.eps = config["feed_forward_proj"], config["layer_norm_epsilon"]
         if kind not in ("relu", "gated-gelu"):
             raise ValueError(f"unsupported feed_forward_proj {kind}")
-        norm, dense = (weights / "layer_norm").take(), weights / "DenseReluDense"
+        norm, dense = (weights / "layer_norm").take(), weights / name
         self.gate = Dense((dense / "wi_0").take() * norm) if kind == "gated-gelu" else None
         self.up = Dense((dense / ("wi" if self.gate is None else "wi_1")).take() * norm)
         self.down = Dense((dense / "wo").take())

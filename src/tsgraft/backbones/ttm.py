@@ -24,6 +24,9 @@ _SUPPORTED = {
     "masked_context_length": None,
     "prediction_filter_length": None,
 }
+# Where no gradient needs the inputs, overwriting them keeps more of a chunk in the cache.
+_KEEPING: Any = F.gelu, Tensor.addcmul
+_OVERWRITING: Any = torch.ops.aten.gelu_.default, Tensor.addcmul_
 
 
 class TTM(Backbone):
@@ -145,9 +148,11 @@ class _Mixer(nn.Module):
         scale, shift, up, up_bias, down, down_bias, gate, gate_bias = self._buffers.values()
         x = torch.layer_norm(hidden, [self.features], scale, shift, self.eps)
         x = x.flatten(1) if self.axis == 0 else x.flatten(0, 1)
-        x = self._mix(F.gelu(self._mix(x, up, up_bias)), down, down_bias)
+        gelu, add_product = _KEEPING if hidden.requires_grad else _OVERWRITING
+        x = gelu(self._mix(x, up, up_bias))
+        x = self._mix(x, down, down_bias)
         share = self._mix(x, gate, gate_bias).softmax(self.axis)
-        return torch.addcmul(hidden.view_as(x), x, share).view_as(hidden)
+        return add_product(hidden.view_as(x), x, share).view_as(hidden)
 
     def _mix(self, x: Tensor, weight: Any, bias: Any) -> Tensor:
         return (weight.mm(x) if self.axis == 0 else x.mm(weight)).add_(bias)
