@@ -10,6 +10,7 @@ units:  # the pool: any subclasses of tsgraft.mal.units.Unit, with their options
   - _target_: tsgraft.mal.units.RNN
 masks: true
 connections: true
+refit: true  # at the end, the start learns from the validation rows too
 growth:
   max_blocks: 6
   warmup_steps: 40
@@ -28,5 +29,6 @@ growth:
   output: ridge  # or gradient
   min_gain: 0.01
   folds: 3
+  min_t: 2.0
   min_information: 0.01
   tune_information: 0.1

@@ -7,6 +7,7 @@ units:
   - {_target_: tsgraft.mal.units.RandomFeatures, gain: 1.4, fade: 0.0}
   - {_target_: tsgraft.mal.units.RandomFeatures, gain: 0.7, fade: 0.4}
 max_blocks: 10
-max_examples: 8000
+max_examples: 6000
 min_gain: 0.002
 folds: 1
+refit: true  # at the end, the output layers learn from the validation rows too

@@ -4,7 +4,7 @@ The core knows nothing of windows. Any `ForecastModule` can grow a network on it
 
     def __init__(...):
         self.network = Network(tasks, lags, features, outputs, hidden=16, embedding=8)
-        self.growth = Growth.of({"max_blocks": 3, "folds": 3, "min_gain": 0.01})
+        self.growth = Growth.of({"max_blocks": 3, "folds": 3, "min_gain": 0.01, "min_t": 2.0})
 
     def stages(self, data):
         def examples():  # called when the stage begins, and again after a resume

@@ -20,6 +20,11 @@ class Shape:
     masks: bool
     connections: bool
 
+    @property
+    def mask_norm(self) -> float:
+        """Of a new mask: it gives the embedding of standardised inputs a variance near one half."""
+        return 0.7 * self.embedding**0.5
+
 
 class Block(nn.Module):
     """The tasks in `tasks` have the same kind of unit at this level, and nothing else in common.
@@ -35,7 +40,7 @@ class Block(nn.Module):
         self.shape, self.kind, self.level = shape, kind, level
         self.unit = unit.requires_grad_(False).eval()
         parts = {
-            "mask": torch.full((shape.features,), 0.7 * (shape.embedding / shape.features) ** 0.5),
+            "mask": torch.full((shape.features,), shape.mask_norm / shape.features**0.5),
             "embedding": torch.randn(shape.features, shape.embedding) / shape.embedding**0.5,
             "connections": torch.zeros(level * shape.connections, shape.hidden, shape.embedding),
             "output": torch.zeros(shape.hidden + 1, shape.outputs),  # the last row is the bias

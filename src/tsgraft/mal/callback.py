@@ -88,9 +88,7 @@ class GrowthCallback(Callback):
         if self.phase == "contest":
             winners = stage.losses.argmin(0)
             self.wins += torch.nn.functional.one_hot(winners, len(self.wins)).T
-        lr = stage.settings.lr * (_TUNING_RATE if self.phase == "tune" else 1)
-        # A feature that acts only nonlinearly shows no gradient at first, so masks wait for the lock.
-        stage.update(lr, sparsify=self.phase in ("train", "tune"), winners=winners)
+        stage.update(stage.settings.lr * (_TUNING_RATE if self.phase == "tune" else 1), winners)
         self.steps += 1
         if self.steps % stage.schedule.steps(stage.settings.check_every) == 0 or self._phase_is_over(stage):
             self.stale_checks = 0 if stage.check() else self.stale_checks + 1
@@ -117,7 +115,8 @@ class GrowthCallback(Callback):
     def _judge(self, stage: GrowthStage) -> Tensor:
         stage.polish()
         evidence = stage.evidence()
-        kept = self.growing & (evidence["gain"] > stage.settings.min_gain) & (evidence["folds_won"] > 0.5)
+        kept = self.growing & (evidence["gain"] > stage.settings.min_gain)
+        kept &= (evidence["folds_won"] > 0.5) & (evidence["t"] > stage.settings.min_t)
         stage.history.note_verdict(kept, self.wins, evidence)
         stage.settle(kept)
         # Growth ends when neither validation nor conditional information shows a gain.

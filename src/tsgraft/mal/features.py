@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Task, Windows
-from tsgraft.training.distributed import share, total
+from tsgraft.mal.information import relevance
+from tsgraft.mal.readout import agreed
 
 OWN_NAMES = ("own value", "Δ own value", "own start")
 _LIMIT = 8.0  # standard deviations
@@ -65,13 +66,6 @@ class Features(nn.Module):
         self.step_size.copy_(torch.where(size > 0, size, 1.0))
         if len(self.chosen) == len(self.candidates):
             return
-        mine, residual = share(len(windows)), _unit_columns(residual)
         latest = torch.cat([self._candidates(batch)[:, -4:].clone() for batch in windows.batches()])
-        # The square stands in for what acts on a target without any linear correlation.
-        probes = _unit_columns(torch.cat([latest, latest.square()], 1))
-        correlation = total(torch.einsum("nlf,nt->lft", probes[mine], residual[mine]))
-        self.chosen.copy_(correlation.abs().amax((0, 2)).topk(len(self.chosen)).indices.sort().values)
-
-
-def _unit_columns(values: Tensor) -> Tensor:
-    return nn.functional.normalize(values - values.mean(0), dim=0)
+        strongest = agreed(relevance(latest[None], residual.T).amax(0))
+        self.chosen.copy_(strongest.topk(len(self.chosen)).indices.sort().values)

@@ -29,6 +29,7 @@ def describe(
     block_counts  {name: blocks} for every target
     likelihood    what validation_loss is the mean deviance of: "gaussian" (standardised MSE) or "poisson"
     start         `mal` only: the closed-form start's members, [{"harmonics", "logs", "weight"}, ...]
+    penalties     `mal_reservoir` only: each block's ridge penalty
     """
     blocks = [block for task in summary for block in task["blocks"]]
     rejected = [block for task in summary for block in task["rejected"]]

@@ -76,10 +76,11 @@ class History:
 
         validation_loss   the mean deviance with 0, 1, 2... blocks
         features          the features that any of its masks keeps, strongest first (at most 64)
-        rejected          for each rejected block: unit, wins, gain, folds_won and information
+        rejected          for each rejected block: unit, wins, gain, t, folds_won and information
         blocks            for each kept block, in order:
             unit, wins          the locked unit's name, and {name: batches won}
             gain, folds_won     the shares of the validation loss removed, and of the folds improved
+            t                   the gain in standard errors
             information         nats about the target, given the forecast before it
             mask                [[feature, value], ...], largest first (at most 64)
             mask_zeros          the share of the mask's entries that are exactly zero

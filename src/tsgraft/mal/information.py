@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 _JITTER = 1e-6  # of a correlation matrix: keeps constant and duplicated columns finite
+_SPREAD_HINT = 0.5  # a feature that moves the residual's size may move only its noise
 
 
 def gaussian_information(covariance: Tensor, first: int, second: int) -> Tensor:
@@ -37,6 +38,28 @@ def mutual_information(
     freedom = count[..., 0, 0] - 1 - (samples.shape[-1] - first - second) - (first + second + 1) / 2
     chance = first * second / (2 * freedom.clamp(min=1e-9))
     return (gaussian_information(centred.mT @ centred, first, second) - chance).clamp(min=0)
+
+
+def relevance(inputs: Tensor, residual: Tensor) -> Tensor:
+    """[task, feature]: the largest squared correlation, over the lags, that hints at a dependence.
+
+    `inputs` is [task or 1, example, lag, feature] and `residual` is [task, example]. Beside the linear
+    correlation, absolute values reveal an even effect and a part in a product, which have none.
+    """
+
+    def unit(values: Tensor) -> Tensor:
+        return torch.nn.functional.normalize(values - values.mean(1, keepdim=True), dim=1)
+
+    def shared(probes: Tensor, signal: Tensor) -> Tensor:
+        return torch.einsum("tnlf,tn->tlf", probes, unit(signal)).square().amax(1)
+
+    sizes = unit(inputs.abs())
+    hints = (
+        shared(unit(inputs), residual),
+        shared(sizes, residual),
+        shared(sizes, residual.abs()) * _SPREAD_HINT,
+    )
+    return torch.stack(hints).amax(0)
 
 
 def synergy_gain(target: Tensor, first: Tensor, second: Tensor) -> Tensor:

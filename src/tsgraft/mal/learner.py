@@ -36,8 +36,8 @@ class Learner:
     def keep(self, rows: Tensor) -> None:
         self.state = {name: value[rows] for name, value in self.state.items()}
 
-    def update(self, chosen: Tensor, lr: float, sparsify: bool) -> None:
-        """One step for the rows where `chosen` is true; with `sparsify`, the proximal steps too."""
+    def update(self, chosen: Tensor, lr: float) -> None:
+        """One step for the rows where `chosen` is true."""
         weights, gradient = self.block.weights.data, self.block.weights.grad
         assert gradient is not None
         self.block.weights.grad = None
@@ -49,8 +49,7 @@ class Learner:
         rate = gate * lr
         weights.mul_(1 - rate * settings.weight_decay * state["movable"])
         weights.addcdiv_(mean.mul_(state["movable"]).mul_(rate), size, value=-1)
-        if sparsify:
-            self._shrink(rate)
+        self._shrink(rate)
 
     def _shrink(self, rate: Tensor) -> None:
         """Soft thresholds, of each mask entry and of each connection as a whole: both reach exact zeros."""

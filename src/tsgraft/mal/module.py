@@ -11,15 +11,14 @@ from tsgraft.data.missing import errors
 from tsgraft.data.windows import Task, Windows
 from tsgraft.errors import TsgraftError
 from tsgraft.forecast import Forecast
-from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.features import Features
 from tsgraft.mal.findings import describe
+from tsgraft.mal.growing import GrowingModule
 from tsgraft.mal.network import DEFAULT_UNITS, Network
 from tsgraft.mal.settings import Growth, check_number
 from tsgraft.mal.stage import GrowthStage
 from tsgraft.mal.start import Start
-from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import ClosedForm, Stage
 
 _HELD_VALUES = 2**25  # of the training examples in memory
@@ -27,7 +26,7 @@ _SCREENED_WINDOWS = 2048
 _LEAST_RATE = 0.01  # of a count's scale: a Poisson block multiplies the start, so that must not be zero
 
 
-class MAL(ForecastModule):
+class MAL(GrowingModule):
     def __init__(
         self,
         task: Task,
@@ -39,8 +38,9 @@ class MAL(ForecastModule):
         masks: bool = True,
         connections: bool = True,
         growth: Mapping[str, Any] | None = None,
+        refit: bool = True,
     ) -> None:
-        super().__init__(task)
+        super().__init__(task, refit)
         check_number("lags", lags, least=1, whole=True)
         check_number("max_features", max_features, least=1, whole=True)
         self.growth = Growth.of(growth)
@@ -55,14 +55,15 @@ class MAL(ForecastModule):
         shape = task.n_targets, self.features.lags, len(self.features.names), task.horizon
         self.network = Network(*shape, hidden, embedding, units, masks, connections)
 
-    def configure_callbacks(self) -> GrowthCallback:
-        return GrowthCallback()
+    @property
+    def _affordable_windows(self) -> int:
+        shape = self.network.shape
+        own = 3 * shape.lags + 3 * shape.outputs + 2 * shape.hidden
+        return max(256, _HELD_VALUES // (shape.tasks * own + shape.lags * shape.features))
 
-    def stages(self, data: WindowDataModule) -> list[Stage]:
+    def growth_stages(self, data: WindowDataModule) -> list[Stage]:
         def examples() -> tuple[Examples, Examples]:
-            shape = self.network.shape
-            own = 3 * shape.lags + 3 * shape.outputs + 2 * shape.hidden
-            count = max(256, _HELD_VALUES // (shape.tasks * own + shape.lags * shape.features))
+            count = self._affordable_windows
             return self.examples(data.train.thinned(count)), self.examples(data.val.thinned(count // 2))
 
         def report(summary: list[dict[str, Any]]) -> None:
@@ -75,9 +76,12 @@ class MAL(ForecastModule):
 
     def _fit_start(self, data: WindowDataModule) -> None:
         self.start.fit(data.train, data.val_sample)
-        windows = data.train.thinned(_SCREENED_WINDOWS)
+        windows = data.train.thinned(self._affordable_windows).thinned(_SCREENED_WINDOWS)
         residual = [errors(self.start(batch), batch.target).mean(1) for batch in windows.batches()]
         self.features.fit(windows, torch.cat(residual))
+
+    def refit_on(self, windows: Windows) -> None:
+        self.start.refit(windows)
 
     def _count_units(self, batch: Windows) -> Tensor:
         """Where zero lies on each target's standardised scale, negated."""

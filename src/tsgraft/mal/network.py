@@ -115,11 +115,17 @@ class Network(nn.Module):
         nothing = self.zero.new_zeros(self.shape.tasks, grouped(inputs)[0].shape[1], self.shape.outputs)
         return sum(self.contributions(inputs, among), nothing)
 
-    def grow(self, growing: Tensor, scale: Tensor) -> None:
-        """Give each growing task one candidate of every unit. Arguments here and below are [task]."""
+    def grow(self, growing: Tensor, scale: Tensor, relevance: Tensor) -> None:
+        """Give each growing task one candidate of every unit. Arguments here and below are [task].
+
+        `scale` is the size of the residual. Masks start in proportion to `relevance`, [task, feature].
+        """
+        mask = nn.functional.normalize(relevance[growing] + 1e-12) * self.shape.mask_norm
         for kind in range(len(self.pool)):
             block = self._add(kind, int(self.depth), growing.nonzero()[:, 0])
             block.scale.copy_(scale[growing])
+            if self.shape.masks:
+                block.parts()["mask"].copy_(mask)
 
     def lock(self, winners: Tensor) -> None:
         """Keep only each task's winning unit."""

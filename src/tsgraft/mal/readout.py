@@ -76,6 +76,17 @@ class JointRidge:
     def __init__(self) -> None:
         self.factor = torch.zeros(0, 0, dtype=torch.float64)  # upper triangular
 
+    @classmethod
+    def of(cls, states: Sequence[Tensor], penalties: Sequence[float]) -> "JointRidge":
+        ridge = cls()
+        for level, (state, penalty) in enumerate(zip(states, penalties, strict=True)):
+            ridge.extend(*ridge.joined_by(state[0], states[:level], state[0, :, :0]).extension(penalty))
+        return ridge
+
+    def solve(self, states: Sequence[Tensor], target: Tensor) -> Tensor:
+        cross = torch.cat([state[0].T @ target for state in states]) / len(target)
+        return torch.cholesky_solve(cross, self.factor, upper=True)
+
     def joined_by(self, hidden: Tensor, states: Sequence[Tensor], residual: Tensor) -> Joined:
         """`residual` is what the ridge fit on `states`, each [1, example, hidden], has left."""
         mine, count, width = share(len(hidden)), len(hidden), hidden.shape[1]

@@ -12,14 +12,14 @@ from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Task, Windows
 from tsgraft.errors import TsgraftError
 from tsgraft.forecast import Forecast
-from tsgraft.mal.callback import GrowthCallback
+from tsgraft.mal.block import Block
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.findings import describe
+from tsgraft.mal.growing import GrowingModule
 from tsgraft.mal.network import Network
 from tsgraft.mal.readout import JointRidge, agreed, through
 from tsgraft.mal.settings import Growth, check_number
 from tsgraft.mal.stage import GrowthStage
-from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import ClosedForm, Stage
 
 _PENALTIES = [10.0**power for power in range(-13, 2)]
@@ -39,6 +39,12 @@ class _Solution:
     earlier: Tensor  # the change to the earlier blocks' output layers
     own: Tensor
     extension: tuple[Tensor, Tensor]
+
+
+def _add_to_outputs(network: Network, weights: Tensor) -> None:
+    for level, part in enumerate(agreed(weights).split(network.shape.hidden)):
+        (block,) = network.at(level)
+        block.parts()["output"][0, :-1] += part / block.scale
 
 
 class ReservoirStage(GrowthStage):
@@ -70,7 +76,7 @@ class ReservoirStage(GrowthStage):
         self.losses = torch.stack([solution.loss for solution in self.solutions.values()])[:, None]
         return {}
 
-    def update(self, lr: float, sparsify: bool, winners: Tensor | None = None) -> None:
+    def update(self, lr: float, winners: Tensor | None = None) -> None:
         """`step` has done all the learning."""
 
     def check(self) -> bool:
@@ -84,10 +90,7 @@ class ReservoirStage(GrowthStage):
 
     def settle(self, kept: Tensor) -> None:
         if kept.any():
-            changes = agreed(torch.cat([self.winner.earlier, self.winner.own]))
-            for level, change in enumerate(changes.split(self.network.shape.hidden)):
-                (block,) = self.network.at(level)
-                block.parts()["output"][0, :-1] += change / block.scale
+            _add_to_outputs(self.network, torch.cat([self.winner.earlier, self.winner.own]))
             self.ridge.extend(*self.winner.extension)
             self.penalties.append(self.winner.penalty)
             self.train, self.val = self.given_train, self.given_val  # every level's output has changed
@@ -98,13 +101,11 @@ class ReservoirStage(GrowthStage):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.penalties, states = state["penalties"], self.train.states
-        for level, penalty in enumerate(self.penalties):
-            problem = self.ridge.joined_by(states[level][0], states[:level], states[level][0, :, :1])
-            self.ridge.extend(*problem.extension(penalty))
+        self.penalties = state["penalties"]
+        self.ridge = JointRidge.of(self.train.states, self.penalties)
 
 
-class MALReservoir(ForecastModule):
+class MALReservoir(GrowingModule):
     """One network for all targets. It reads the last state and its differences, and predicts the change.
 
     A difference of order k reaches k + 1 steps back, and takes the place of that lag in the window.
@@ -121,11 +122,12 @@ class MALReservoir(ForecastModule):
         embedding: int = 32,
         units: Sequence[Mapping[str, Any]] = RESERVOIR_UNITS,
         max_blocks: int = 10,
-        max_examples: int = 8000,
+        max_examples: int = 6000,
         min_gain: float = 0.002,
         folds: int = 1,
+        refit: bool = True,
     ) -> None:
-        super().__init__(task)
+        super().__init__(task, refit)
         check_number("differences", differences, whole=True)
         check_number("max_examples", max_examples, least=2, whole=True)
         outputs = task.horizon * task.n_targets
@@ -135,18 +137,15 @@ class MALReservoir(ForecastModule):
                 f"and this data has {outputs}. Use model=mal, or fewer data.targets."
             )
         self.max_examples = min(max_examples, _HELD_TARGETS // outputs)
-        phases = {"warmup_steps": 0, "contest_steps": 1, "train_steps": 0, "tune_steps": 0}
-        self.growth = Growth.of({"max_blocks": max_blocks, "min_gain": min_gain, "folds": folds, **phases})
+        fixed = {"warmup_steps": 0, "contest_steps": 1, "train_steps": 0, "tune_steps": 0, "min_t": 0}
+        self.growth = Growth.of({"max_blocks": max_blocks, "min_gain": min_gain, "folds": folds, **fixed})
         lags = min(differences + 1, task.context)
         self.network = Network(
             1, lags, task.n_channels, outputs, hidden, embedding, units, False, False
         ).double()
         self.register_buffer("sizes", torch.ones(lags, task.n_channels, dtype=torch.float64))
 
-    def configure_callbacks(self) -> GrowthCallback:
-        return GrowthCallback()
-
-    def stages(self, data: WindowDataModule) -> list[Stage]:
+    def growth_stages(self, data: WindowDataModule) -> list[Stage]:
         train, val = data.train.thinned(self.max_examples), data.val.thinned(self.max_examples)
 
         def measure() -> None:
@@ -155,7 +154,8 @@ class MALReservoir(ForecastModule):
 
         def report(summary: list[dict[str, Any]]) -> None:
             names = ["all targets"], self.task.schema.channels
-            self.findings["mal"] = describe(self.network, summary, *names, likelihood="gaussian")
+            extra = {"likelihood": "gaussian", "penalties": growth.penalties}
+            self.findings["mal"] = describe(self.network, summary, *names, **extra)
 
         def examples() -> tuple[Examples, Examples]:
             return self.examples(train), self.examples(val)
@@ -164,6 +164,19 @@ class MALReservoir(ForecastModule):
             self.network, examples, self.growth, replace(self.schedule, effort=1.0), report
         )
         return [ClosedForm("sizes", measure), growth]
+
+    def refit_on(self, windows: Windows) -> None:
+        if not self.network.depth:
+            return
+        given = self.examples(windows.thinned(2 * self.max_examples))
+        grown = given.after(self.network)
+        # A missing target takes the value that the network forecasts for it.
+        change = torch.where(given.observed, given.target, grown.offset) - given.offset
+        ridge = JointRidge.of(grown.states, self.findings["mal"]["penalties"])
+        for block in self.network.blocks:
+            assert isinstance(block, Block)
+            block.parts()["output"].zero_()
+        _add_to_outputs(self.network, ridge.solve(grown.states, change[0]))
 
     def _differences(self, batch: Windows) -> Tensor:
         """[batch, order, channel], the highest order first and the state itself last."""

@@ -41,6 +41,7 @@ class Growth:
     output: str = "ridge"  # the output layer learns by "gradient"; with "ridge", in closed form too
     min_gain: float = 0.01  # the share of the validation loss that a block must remove
     folds: int = 3  # it must also help in more than half of this many consecutive parts of validation
+    min_t: float = 2.0  # and its gain must exceed this many standard errors, taken over 16 such parts
     min_information: float = 0.01  # nats about the target that earn a rejected block one more try
     tune_information: float = 0.1  # nats a hidden dimension that an earlier block must share to be tuned
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from tsgraft.errors import TsgraftError
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.history import History
-from tsgraft.mal.information import mutual_information
+from tsgraft.mal.information import mutual_information, relevance
 from tsgraft.mal.learner import Learner
 from tsgraft.mal.network import Network, grouped
 from tsgraft.mal.readout import agreed, refit_output, through
@@ -19,8 +19,10 @@ from tsgraft.training.distributed import share, sum_gradients, total, world_size
 from tsgraft.training.stage import Schedule, Stage
 
 _CHECKED_EXAMPLES = 2048  # of validation, while training; the verdict reads them all
+_SCREENED_EXAMPLES = 4096
+_RUNS = 16
 _MASK_CUTS = (0.05, 0.1, 0.2, 0.3, 0.45, 0.65)  # shares of a mask's largest entry
-_GAIN_FOR_SPARSITY = 0.02  # the share of a block's gain that a sparser mask may cost
+_GAIN_FOR_SPARSITY = 0.05  # the share of a block's gain that a sparser mask may cost
 
 
 class GrowthStage(Stage):
@@ -77,7 +79,7 @@ class GrowthStage(Stage):
             )
         return {}
 
-    def update(self, lr: float, sparsify: bool, winners: Tensor | None = None) -> None:
+    def update(self, lr: float, winners: Tensor | None = None) -> None:
         """Train on the last batch: all candidates, or only each task's winning kind of unit."""
         chosen = []
         for learner in self.learners:
@@ -91,11 +93,15 @@ class GrowthStage(Stage):
         self._my_losses.backward(torch.ones_like(self.losses), inputs=weights)
         sum_gradients(weights)
         for learner, rows in active:
-            learner.update(rows, lr, sparsify)
+            learner.update(rows, lr)
 
     def grow(self, growing: Tensor) -> None:
         curvature = agreed(self.likelihood.curvature(self.train.offset).mean((1, 2)))
-        self.network.grow(growing, (self.loss(self.train) / curvature).sqrt().clamp(min=1e-12))
+        scale = (self.loss(self.train) / curvature).sqrt().clamp(min=1e-12)
+        sample = self.train.thinned(_SCREENED_EXAMPLES)
+        residual = sample.residual(self.likelihood).mean(2)
+        hints = torch.cat([relevance(group, residual) for group in grouped(sample.inputs)], 1)
+        self.network.grow(growing, scale, agreed(hints))
         loss = self.loss(self.val.thinned(_CHECKED_EXAMPLES))
         self.learners = [Learner(block, self.settings, loss) for block in self.network.candidates]
 
@@ -123,42 +129,55 @@ class GrowthStage(Stage):
             learner.restore()
 
     def polish(self) -> None:
-        """From the best weights: prune connections, zero weak mask entries, and refit the output layer."""
+        """From the best weights: prune connections, refit the output layer, and zero weak mask entries."""
         self._restore()
         self.network.prune(self.settings.connection_threshold)
-        before = self.loss(self.val.thinned(_CHECKED_EXAMPLES))
-        bounds = []
         for learner, loss in zip(self.learners, self._checked_losses(), strict=True):
             learner.remember(loss, bound=loss + torch.inf)
-            bounds.append(loss.lerp(before[learner.block.tasks], _GAIN_FOR_SPARSITY))
-        for cut in _MASK_CUTS if self.network.shape.masks else ():
+        if self.settings.output == "ridge":
+            for learner in self.learners:
+                refit_output(learner.block, self.train, self.val, self.likelihood, self.network.chunk)
+            self.check()
+            self._restore()
+        if self.network.shape.masks:
+            self._cut_masks()
+
+    def _cut_masks(self) -> None:
+        """Take the sparsest mask that keeps nearly all the gain: noisy gradients leave small entries."""
+        before = self.loss(self.val.thinned(_CHECKED_EXAMPLES))
+        bounds = [
+            learner.state["best_loss"].lerp(before[learner.block.tasks], _GAIN_FOR_SPARSITY)
+            for learner in self.learners
+        ]
+        for cut in _MASK_CUTS:
             for learner in self.learners:
                 mask = learner.block.parts()["mask"]
                 mask *= mask >= cut * mask.amax(1, keepdim=True)
             for learner, loss, bound in zip(self.learners, self._checked_losses(), bounds, strict=True):
                 learner.remember(loss, bound)
         self._restore()
-        if self.settings.output == "ridge":
-            for learner in self.learners:
-                refit_output(learner.block, self.train, self.val, self.likelihood, self.network.chunk)
-            self.check()
-            self._restore()
 
     def _val_with_candidates(self) -> Examples:
         return self.val.after_level(self.network)
 
     def evidence(self) -> dict[str, Tensor]:
-        """What the new blocks gain on validation: a share of the loss, folds won, and nats about the target."""
+        """What the new blocks gain on validation; `History.summary` explains each figure."""
         before, after = self.val, self._val_with_candidates()
-        old, new = before.deviance(self.likelihood), after.deviance(self.likelihood)
-        folds = torch.stack([fold.sum(1) for fold in (old - new).tensor_split(self.settings.folds, 1)])
-        counted = torch.stack([f.any(1) for f in before.observed.any(2).tensor_split(self.settings.folds, 1)])
+        old, observed = before.deviance(self.likelihood), before.observed
+        gains = old - after.deviance(self.likelihood)
+
+        def by_part(values: Tensor, parts: int) -> Tensor:
+            return agreed(torch.stack([part.sum(1) for part in values.double().tensor_split(parts, 1)]))
+
+        # Neighbouring errors are alike, so the standard error comes from runs of them.
+        runs, folds = by_part(gains, _RUNS), self.settings.folds
         change, residual = after.offset - before.offset, before.residual(self.likelihood)
         change, residual, offset = (x.flatten(1)[..., None] for x in (change, residual, before.offset))
         return {
-            "gain": agreed(folds.sum(0) / old.sum(1).clamp(min=1e-30)),
-            "folds_won": (agreed(folds) > 0).sum(0) / counted.sum(0).clamp(min=1),
-            "information": agreed(mutual_information(change, residual, offset, before.observed.flatten(1))),
+            "gain": runs.sum(0) / agreed(old.sum(1)).clamp(min=1e-30),
+            "t": runs.mean(0) * _RUNS**0.5 / runs.std(0).clamp(min=1e-30),
+            "folds_won": (by_part(gains, folds) > 0).sum(0) / (by_part(old, folds) > 0).sum(0).clamp(min=1),
+            "information": agreed(mutual_information(change, residual, offset, observed.flatten(1))),
         }
 
     def settle(self, kept: Tensor) -> None:

@@ -8,16 +8,20 @@ from torch import Tensor, nn
 
 from tsgraft.data.missing import carry_forward, masked_mse
 from tsgraft.data.windows import Task, Windows
+from tsgraft.mal.readout import agreed
 from tsgraft.ridge import RidgePath, squared_error
 from tsgraft.training.distributed import map_sharded, share, total
 
-_HARMONICS = (0, 2, 4, 8)
+_HARMONICS = (0, 2, 4, 8, 26)
 _PROFILE_PENALTY = 1.0
 _POOLED_PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)  # as shares of each input's sum of squares
 _OWN_PENALTIES = (0.03, 0.3, 3.0, 1e9)
 _OWN_LAGS = 24
 _POOLED_VALUES = 2**23  # of all the training windows' inputs
+_PROFILE_WINDOWS = 8192
 _LEAST_WEIGHT = 0.05
+_INDEPENDENT_SHARE = 0.25  # of the validation windows that do not overlap
+_ODDS_ON_LOGS = 4.0  # before validation has its say
 
 
 class SeasonalRidge(nn.Module):
@@ -30,6 +34,8 @@ class SeasonalRidge(nn.Module):
     profile: Tensor
     pooled: Tensor
     own: Tensor
+    map_weights: Tensor  # of the pooled maps of each length and penalty
+    own_choice: Tensor
 
     def __init__(self, task: Task, harmonics: int, logs: bool) -> None:
         super().__init__()
@@ -40,6 +46,9 @@ class SeasonalRidge(nn.Module):
         self.register_buffer("profile", torch.zeros(terms, task.n_targets))
         self.register_buffer("pooled", torch.zeros(task.context, task.horizon))
         self.register_buffer("own", torch.zeros(task.n_targets, min(task.context, _OWN_LAGS), task.horizon))
+        self.lengths = sorted({min(task.context, length) for length in (2, 8, 24, 64, 192, task.context)})
+        self.register_buffer("map_weights", torch.zeros(len(self.lengths) * len(_POOLED_PENALTIES)))
+        self.register_buffer("own_choice", torch.tensor(0))
 
     def _units(self, batch: Windows) -> tuple[Tensor, Tensor]:
         loc, scale = (part[..., : self.task.n_targets].to(self.pooled) for part in (batch.loc, batch.scale))
@@ -51,20 +60,24 @@ class SeasonalRidge(nn.Module):
         loc, scale = self._units(batch)
         return (values * scale + loc).clamp(min=0).log1p() - loc.clamp(min=0).log1p()
 
-    def _terms(self, batch: Windows) -> Tensor:
-        """[batch, context + horizon, term]: what the profile is a sum of."""
-        ticks = batch.ticks[:, None] + np.arange(1 - self.task.context, 1 + self.task.horizon)
-        first = ticks.min()
-        angle = 2 * np.pi * np.arange(first, ticks.max() + 1)[:, None] / self.periods
+    def _waves(self, ticks: np.ndarray) -> Tensor:
+        angle = 2 * np.pi * ticks[:, None] / self.periods
         waves = np.concatenate([np.ones((len(angle), 1)), np.sin(angle), np.cos(angle)], 1)
-        terms = torch.from_numpy(waves).to(self.pooled)[torch.from_numpy(ticks - first)]
-        if not (known := len(self.task.schema.known)):
-            return terms
-        return torch.cat([terms, carry_forward(torch.cat([batch.context[..., -known:], batch.known], 1))], 2)
+        return torch.from_numpy(waves).to(self.profile)
+
+    def _profile_over(self, batch: Windows) -> Tensor:
+        """[batch, context + horizon, target]."""
+        ticks = batch.ticks[:, None] + np.arange(1 - self.task.context, 1 + self.task.horizon)
+        waves = self._waves(np.arange(ticks.min(), ticks.max() + 1))
+        profile = (waves @ self.profile[: waves.shape[1]])[torch.from_numpy(ticks - ticks.min())]
+        if known := len(self.task.schema.known):
+            covariates = carry_forward(torch.cat([batch.context[..., -known:], batch.known], 1))
+            profile += covariates @ self.profile[-known:]
+        return profile
 
     def _inputs(self, batch: Windows) -> tuple[Tensor, Tensor]:
         """[target, batch, any]: the last anomaly and its steps, latest first; the forecast if it persists."""
-        profile, length = self._terms(batch) @ self.profile, self.task.context
+        profile, length = self._profile_over(batch), self.task.context
         values = self._transformed(batch.context[..., : self.task.n_targets], batch)
         anomaly = carry_forward(values - profile[:, :length]).flip(1)
         inputs = torch.cat([anomaly[:, :1], -anomaly.diff(dim=1)], 1)
@@ -81,47 +94,60 @@ class SeasonalRidge(nn.Module):
         ceiling = persisting.permute(1, 2, 0) + 3
         return ((forecast.minimum(ceiling) + loc.clamp(min=0).log1p()).expm1().clamp(min=0) - loc) / scale
 
-    def fit(self, train: Windows, val: Windows) -> None:
-        count = max(128, _POOLED_VALUES // (self.task.n_targets * (self.task.context + self.task.horizon)))
-        self._fit_profile(train.thinned(max(count, 4096)))
-        (gram, cross, own_gram, own_cross), held = map(
-            self._products, (train.thinned(count), val.thinned(count))
+    def fit(self, train: Windows, val: Windows | None = None) -> None:
+        """Without `val`, the lengths and penalties stay those that were chosen before."""
+        context, lags = self.task.context, self.own.shape[1]
+        self._fit_profile(train.thinned(_PROFILE_WINDOWS))
+        sums, own_sums = self._products(_affordable(train))
+        maps = torch.cat(
+            [
+                nn.functional.pad(
+                    _ridge_maps(sums[:n, :n], sums[:n, context:], _POOLED_PENALTIES), (0, 0, 0, context - n)
+                )
+                for n in self.lengths
+            ]
         )
-        tried = []
-        for length in sorted({min(self.task.context, n) for n in (2, 8, 24, 64, 192, self.task.context)}):
-            maps = _ridge_maps(gram[:length, :length], cross[:length], _POOLED_PENALTIES)
-            maps = nn.functional.pad(maps, (0, 0, 0, self.task.context - length))
-            error, pick = squared_error(maps, held[0], held[1]).min(0)
-            tried.append((error.item(), maps[pick]))
-        # A short validation part ranks the lengths badly, so the best two are averaged.
-        pooled = torch.stack([weights for _, weights in sorted(tried, key=lambda pair: pair[0])[:2]]).mean(0)
-        lags = self.own.shape[1]
-        maps = _ridge_maps(own_gram[..., :lags], own_cross - own_gram @ pooled, _OWN_PENALTIES)
-        errors = squared_error(maps, held[2][..., :lags], held[3] - held[2] @ pooled)
+        if val is not None:
+            held, own_held = self._products(val)
+            unchanged = held[context:, context:].trace()
+            errors = unchanged + squared_error(maps, held[:context, :context], held[:context, context:])
+            self.map_weights.copy_(_likelihood_weights(errors, val))
+        pooled = torch.tensordot(self.map_weights.double(), maps, 1)
+
+        def left(own: Tensor) -> tuple[Tensor, Tensor]:
+            return own[..., :lags], own[..., context:] - own[..., :context] @ pooled
+
+        maps = _ridge_maps(*left(own_sums), _OWN_PENALTIES)
+        if val is not None:
+            self.own_choice.copy_(squared_error(maps, *left(own_held)).sum(1).argmin())
         self.pooled.copy_(pooled)
-        self.own.copy_(maps[errors.sum(1).argmin()])
+        self.own.copy_(maps[self.own_choice])
 
     def _fit_profile(self, windows: Windows) -> None:
-        terms, targets = self.profile.shape
-        sums = self.profile.new_zeros(targets, terms, terms + 1, dtype=torch.float64)
-        # A window's first row as well as its next, so that short data loses no rows to the context.
-        rows = [0, self.task.context]
-        for batch in windows[share(len(windows))].batches():
-            values = torch.cat([batch.context[:, :1, :targets], batch.target[:, :1]], 1)
-            values = self._transformed(values, batch).flatten(0, 1).T[..., None].double()
-            design = self._terms(batch)[:, rows].flatten(0, 1).double() * ~values.isnan()
-            sums += design.mT @ torch.cat([design, values.nan_to_num()], 2)
-        sums = total(sums)
+        task, known = self.task, len(self.task.schema.known)
+        # Each window's first row as well as its next, so that short data loses no rows to the context.
+        shifts = (1 - task.context, 1)
+        rows = torch.cat([windows.panel.read(windows.cutoffs, shift, 1) for shift in shifts], 1)
+        values = self._transformed(rows[..., : task.n_targets], windows).flatten(0, 1).double()
+        ticks = (windows.ticks[:, None] + shifts).ravel()
         # A cycle seen less than twice cannot be told from a trend, and neither can its harmonics.
-        waves = (2 * self.seasons <= np.ptp(windows.ticks) + self.task.context).tolist()
-        used = sums.new_tensor([True, *waves, *waves] + [True] * len(self.task.schema.known))[:, None]
-        path = RidgePath(sums[..., :-1] * used * used.T, sums[..., -1:] * used)
-        self.profile.copy_(path.weights(_PROFILE_PENALTY)[..., 0].T)
+        seen = (2 * self.seasons <= np.ptp(ticks)).tolist()
+        waves = self._waves(ticks) * self.profile.new_tensor([True, *seen, *seen])
+        covariates = rows.flatten(0, 1)[:, task.n_channels - known :].nan_to_num()
+        distinct = np.zeros(len(ticks), bool)
+        distinct[np.unique(windows.cutoffs[:, None] + shifts, return_index=True)[1]] = True
+        design = torch.cat([waves, covariates], 1).double()
+        usable = ~values.isnan() & torch.from_numpy(distinct).to(values.device)[:, None]
+        patterns, pattern_of = usable.unique(dim=1, return_inverse=True)
+        for number, pattern in enumerate(patterns.T):
+            alike, terms = pattern_of == number, design[pattern]
+            path = RidgePath(terms.T @ terms, terms.T @ values[:, alike][pattern])
+            self.profile[:, alike] = agreed(path.weights(_PROFILE_PENALTY)).to(self.profile)
 
-    def _products(self, windows: Windows) -> list[Tensor]:
-        """Inputs × inputs and inputs × change: pooled, then for each target with its latest inputs only."""
+    def _products(self, windows: Windows) -> tuple[Tensor, Tensor]:
+        """Sums of products of [inputs, change]: pooled, and for each target the latest inputs' rows."""
         (targets, lags, horizon), context = self.own.shape, self.task.context
-        pooled = self.pooled.new_zeros(context, context + horizon, dtype=torch.float64)
+        pooled = self.pooled.new_zeros(context + horizon, context + horizon, dtype=torch.float64)
         own = pooled.new_zeros(targets, lags, context + horizon)
         for batch in windows[share(len(windows))].batches():
             inputs, persisting = self._inputs(batch)
@@ -129,9 +155,9 @@ class SeasonalRidge(nn.Module):
             # One map serves all steps, so a gap takes the value before it, and an empty horizon is left out.
             inputs = inputs * ~change.isnan().all(-1, keepdim=True)
             rows = torch.cat([inputs, carry_forward(change.mT).mT], -1).double()
-            pooled.addmm_(rows.flatten(0, 1)[:, :context].T, rows.flatten(0, 1))
+            pooled.addmm_(rows.flatten(0, 1).T, rows.flatten(0, 1))
             own.baddbmm_(rows[..., :lags].mT, rows)
-        return [part for sums in (pooled, own) for part in total(sums).split([context, horizon], -1)]
+        return total(pooled), total(own)
 
 
 def _ridge_maps(gram: Tensor, cross: Tensor, penalties: tuple[float, ...]) -> Tensor:
@@ -139,6 +165,19 @@ def _ridge_maps(gram: Tensor, cross: Tensor, penalties: tuple[float, ...]) -> Te
     size = gram.diagonal(dim1=-2, dim2=-1).sqrt().clamp(min=1e-6)[..., None]
     path = RidgePath(gram / size / size.mT, cross / size)
     return torch.stack([path.weights(penalty) / size for penalty in penalties])
+
+
+def _affordable(windows: Windows) -> Windows:
+    task = windows.panel.task
+    return windows.thinned(max(32, _POOLED_VALUES // (task.n_targets * (task.context + task.horizon))))
+
+
+def _likelihood_weights(errors: Tensor, val: Windows) -> Tensor:
+    """Weights for an average of models, since a short validation part ranks them badly."""
+    task = val.panel.task
+    separate = len(np.unique(val.cutoffs // task.horizon))
+    independent = max(8.0, _INDEPENDENT_SHARE * separate * task.n_targets**0.25)
+    return (-independent / 2 * errors.clamp(min=1e-30).log()).softmax(0)
 
 
 class Start(nn.Module):
@@ -167,15 +206,19 @@ class Start(nn.Module):
         return torch.stack([weight * member(batch) for weight, member in self._weighed()]).sum(0)
 
     def fit(self, train: Windows, val: Windows) -> None:
-        errors = []
+        val, errors, odds = _affordable(val), [], []
         for member in self.members:
             assert isinstance(member, SeasonalRidge)
             member.fit(train, val)
             errors.append(masked_mse(_forecast(member, val), val.target))
-        # Likelihood weights, as if one window in four, of those that do not overlap, were independent.
-        independent = max(8.0, len(val) / val.panel.task.horizon / 4)
-        weights = (-independent / 2 * torch.stack(errors).clamp(min=1e-30).log()).softmax(0)
-        self.weights.copy_(nn.functional.normalize(weights * (weights >= _LEAST_WEIGHT), p=1, dim=0))
+            odds.append(_ODDS_ON_LOGS if member.logs else 1.0)
+        weights = _likelihood_weights(torch.stack(errors), val) * self.weights.new_tensor(odds)
+        weights *= weights >= _LEAST_WEIGHT * weights.sum()
+        self.weights.copy_(weights / weights.sum())
+
+    def refit(self, windows: Windows) -> None:
+        for _, member in self._weighed():
+            member.fit(windows)
 
     def summary(self) -> list[dict[str, float]]:
         return [{"harmonics": m.harmonics, "logs": m.logs, "weight": round(w, 4)} for w, m in self._weighed()]
