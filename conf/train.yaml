@@ -5,11 +5,14 @@ defaults:
   - backbone: ttm
   - trainer: default
   - accelerator: auto
+  - logger: auto
   - experiment: null
+  - search: null
 
 seed: 0
 stride: 1  # test on every Nth window
 quantiles: [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
+objective: val/mse  # what a search minimises and a leaderboard is ranked by
 resume: null  # a run folder to finish
 
 calibration:
@@ -23,4 +26,4 @@ hydra:
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}
   sweep:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}
+    dir: outputs/sweeps/{name}  # named after the command, so that running it again finds what is finished

@@ -65,10 +65,7 @@ def with_implied(overrides: Sequence[str]) -> list[str]:
 
 def compose(overrides: Sequence[str], name: str = "train", search_dir: str | None = None) -> DictConfig:
     """The checked config, with Hydra's own under `hydra`. Hydra's global state is not touched."""
-    search_path = create_config_search_path(SEARCH_PATH)
-    if search_dir:
-        search_path.append("command-line", f"file://{Path(search_dir).resolve()}")
-    loader, parsed = ConfigLoaderImpl(search_path), parse(overrides)
+    loader, parsed = _loader(search_dir), parse(overrides)
     for override in parsed:
         _check_choice(loader, override)
     selections = [str(o.input_line) for o in parsed if loader.repository.group_exists(o.key_or_group)]
@@ -94,6 +91,20 @@ def compose(overrides: Sequence[str], name: str = "train", search_dir: str | Non
                 OmegaConf.select(defaults, key),
             )
     return config
+
+
+def _loader(search_dir: str | None) -> ConfigLoaderImpl:
+    search_path = create_config_search_path(SEARCH_PATH)
+    if search_dir:
+        search_path.append("command-line", f"file://{Path(search_dir).resolve()}")
+    return ConfigLoaderImpl(search_path)
+
+
+def check_choices(overrides: Sequence[str], search_dir: str | None = None) -> None:
+    """The part of `compose`'s checks that costs next to nothing."""
+    loader = _loader(search_dir)
+    for override in parse(overrides):
+        _check_choice(loader, override)
 
 
 def _check_choice(loader: ConfigLoaderImpl, override: Override) -> None:

@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,15 +22,16 @@ from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.errors import TsgraftError, require
 from tsgraft.files import write_json, write_table
 from tsgraft.forecaster import Forecaster
+from tsgraft.launch.folder import CHECKPOINT
 from tsgraft.metrics.evaluation import Evaluation
 from tsgraft.recipe import Recipe, build_model, pinned
 from tsgraft.report import write_report
+from tsgraft.tracking.loggers import tracking
 from tsgraft.training.checkpoint import AtomicCheckpointIO, ResumeCheckpoint
 from tsgraft.training.distributed import rank
 from tsgraft.training.progress import StageProgress
 from tsgraft.training.stage import Schedule
-
-CHECKPOINT = Path("checkpoints/last.ckpt")
+from tsgraft.training.strategy import trainer_hardware
 
 
 @dataclass
@@ -53,9 +54,18 @@ def load_data(config: Config, frame: Any = None) -> WindowDataModule:
 
 
 def fit(
-    config: Config, data: WindowDataModule, folder: Path | None = None, loggers: Sequence[Logger] = ()
+    config: Config,
+    data: WindowDataModule,
+    folder: Path | None = None,
+    loggers: Sequence[Logger] | None = None,
 ) -> Forecaster:
     """Fit on the training and validation parts. With a `folder`, keep a checkpoint there and resume from it."""
+    hardware, cluster = trainer_hardware(config["accelerator"])
+    if loggers is None:
+        with tracking(config, None) as tracker:
+            forecaster = fit(config, data, folder, tracker.loggers)
+            tracker.log_fit(forecaster)
+        return forecaster
     schedule = config["trainer"]
     require(
         schedule["effort"] > 0 and schedule["max_steps"] != 0,
@@ -71,18 +81,14 @@ def fit(
         model, backbones = build_model(recipe, data.task)
         recipe = pinned(recipe, backbones)
         model.schedule = Schedule(config["seed"], schedule["effort"])
-        hardware = config["accelerator"]
         trainer = Trainer(
-            accelerator=hardware["device"],
-            devices=hardware["devices"],
-            num_nodes=hardware["num_nodes"],
-            strategy=hardware["strategy"],
+            **hardware,
             max_epochs=-1,
             max_steps=schedule["max_steps"],
             max_time=schedule["max_time"],
             logger=list(loggers) or False,
             callbacks=callbacks,
-            plugins=[AtomicCheckpointIO()],
+            plugins=[AtomicCheckpointIO(), cluster],
             enable_checkpointing=bool(folder),
             enable_progress_bar=False,
             enable_model_summary=False,
@@ -109,10 +115,16 @@ def _recipe(config: Config) -> Recipe:
     return {"model": model, "backbones": backbones, "calibration": config["calibration"]}
 
 
-def train(config: Config, folder: Path, loggers: Sequence[Logger] = ()) -> Outcome:
+def train(
+    config: Config,
+    folder: Path,
+    loggers: Sequence[Logger] = (),
+    check_data: Callable[[WindowDataModule], None] = lambda data: None,
+) -> Outcome:
     """Fit, test and forecast, and fill the run folder. All ranks call it, and rank 0 writes."""
     started = time.process_time()
     data = load_data(config)
+    check_data(data)
     forecaster = fit(config, data, folder, loggers)
     fitted = time.process_time()
     evaluation = forecaster.evaluate(forecaster.test_windows(stride=config["stride"]))

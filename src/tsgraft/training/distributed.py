@@ -11,9 +11,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from tsgraft.errors import TsgraftError, require
 from tsgraft.forecast import Forecast
 
 T = TypeVar("T", Tensor, Forecast)
+R = TypeVar("R")
 
 
 def world_size() -> int:
@@ -37,6 +39,31 @@ def total(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def gathered(value: R) -> list[R]:
+    """Every rank's value, in order of rank."""
+    values = [value] * world_size()
+    if world_size() > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
+def from_first_rank(compute: Callable[[], R]) -> R:
+    """Rank 0 computes. All ranks get its result, or its refusal."""
+    try:
+        result = compute() if rank() == 0 else None
+    except TsgraftError as error:
+        gathered(error)
+        raise
+    shared: Any = gathered(result)[0]
+    if isinstance(shared, TsgraftError):
+        raise shared
+    return shared
+
+
+def require_agreement(value: Any, message: str) -> None:
+    require(all(other == value for other in gathered(value)), message)
+
+
 def map_sharded(compute: Callable[[slice], T], count: int) -> T:
     """`compute(slice(0, count))`, with each rank computing a part along the first dimension."""
     if world_size() == 1:
@@ -44,11 +71,11 @@ def map_sharded(compute: Callable[[slice], T], count: int) -> T:
     mine = share(count)
     # Rank 0's share is never empty, and nothing is computed for an empty one.
     part = compute(mine) if mine.start < mine.stop else None
-    parts: list[Any] = [None] * world_size()
-    dist.all_gather_object(parts, None if part is None else _moved(part, "cpu"))
-    parts = [part for part in parts if part is not None]
-    joined: Any = torch.cat(parts) if isinstance(parts[0], Tensor) else Forecast.cat(parts)
-    return _moved(joined, "cuda" if dist.get_backend() == "nccl" else "cpu")
+    device = None if part is None else (part if isinstance(part, Tensor) else part.mean).device.type
+    everyone = gathered(None if part is None else (_moved(part, "cpu"), device))
+    parts, devices = zip(*filter(None, everyone), strict=True)
+    joined: Any = torch.cat(parts) if isinstance(parts[0], Tensor) else Forecast.cat(list(parts))
+    return _moved(joined, devices[0])  # a bare "cuda" is this rank's own GPU
 
 
 def _moved(part: Any, device: str) -> Any:

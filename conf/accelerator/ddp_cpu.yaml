@@ -1,0 +1,3 @@
+defaults: [ddp, _self_]
+device: cpu
+devices: 2

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /hydra/sweeper: optuna
+
+hydra:
+  mode: MULTIRUN

@@ -1,0 +1,54 @@
+"""What the `accelerator` options and the environment say about ranks. It imports torch only to count GPUs."""
+
+import os
+from typing import Any
+
+from tsgraft.errors import require
+
+RENDEZVOUS = "TSGRAFT_RENDEZVOUS"  # where ranks meet, if not at MASTER_ADDR
+_CHOICES = {"device": ("auto", "cpu", "gpu", "cuda", "mps"), "strategy": ("auto", "ddp")}
+
+
+def launched_ranks() -> int:
+    """How many ranks this process is one of, by the variables that torchrun sets."""
+    return int(os.environ.get("WORLD_SIZE", "1")) if "LOCAL_RANK" in os.environ else 1
+
+
+def check_hardware(hardware: dict[str, Any]) -> None:
+    for key, known in _CHOICES.items():
+        require(
+            hardware[key] in known,
+            f"accelerator.{key}={hardware[key]} is not a choice. The choices are: {', '.join(known)}.",
+        )
+    devices = hardware["devices"]
+    require(
+        devices == "auto" or (isinstance(devices, int) and devices > 0),
+        f"accelerator.devices must be auto or a count, not {devices!r}. CUDA_VISIBLE_DEVICES picks the GPUs.",
+    )
+    require(
+        isinstance(hardware["num_nodes"], int) and hardware["num_nodes"] > 0,
+        "accelerator.num_nodes must be a whole number above 0.",
+    )
+    require(hardware["device"] != "mps" or devices in (1, "auto"), "accelerator=mps has one device.")
+
+
+def local_processes(hardware: dict[str, Any]) -> int:
+    """How many ranks a job needs on this machine, where nothing else has started them."""
+    require(
+        hardware["num_nodes"] == 1,
+        f"A run on {hardware['num_nodes']} nodes is started by accelerator=slurm, or by torchrun on each node.",
+    )
+    devices, device = hardware["devices"], hardware["device"]
+    if devices == 1 or device in ("cpu", "mps"):
+        return 1 if devices == "auto" else devices
+
+    import torch
+
+    gpus = torch.cuda.device_count()
+    if devices == "auto":
+        return max(1, gpus)
+    require(
+        devices <= gpus or (device == "auto" and not gpus),
+        f"accelerator.devices={devices}, but this machine has {gpus} GPUs. Lower it, or use accelerator=ddp_cpu.",
+    )
+    return devices
