@@ -133,7 +133,11 @@ class GradientDescent(Stage):
             loss = self.loss(mine) * len(mine) / len(batch)
             loss.backward()
         sum_gradients(self.parameters)
-        nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        require(
+            nn.utils.clip_grad_norm_(self.parameters, 1.0).isfinite(),  # of the summed gradients: all ranks agree
+            f"The loss or its gradient is not finite at step {self.steps + 1} of the stage {self.name!r}. "
+            "Lower model.descent.lr, or look for extreme values in the data.",
+        )
         self.optimizer.step()
         self.steps += 1
         if self.steps % self.check_every and self.steps < self.budget:
