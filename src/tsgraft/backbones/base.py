@@ -33,7 +33,7 @@ class Backbone(nn.Module):
     default_name: ClassVar[str]
     needs_head: ClassVar[bool] = False
     levels_at: ClassVar[tuple[str, ...]] = ()  # where its config lists the quantile levels
-    bf16_is_accurate: ClassVar[bool] = True
+    prefers_bf16: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -127,7 +127,7 @@ class Backbone(nn.Module):
         return cache.digest(*setting, self._dtype(device), *more)
 
     def _dtype(self, device: torch.device) -> torch.dtype:
-        automatic = self.precision == "auto" and self.bf16_is_accurate and has_bf16(device)
+        automatic = self.precision == "auto" and self.prefers_bf16 and has_bf16(device)
         return torch.bfloat16 if automatic or self.precision == "bf16" else torch.float32
 
     def _series(self, x: Tensor) -> Tensor:

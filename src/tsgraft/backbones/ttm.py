@@ -32,7 +32,7 @@ _OVERWRITING: Any = torch.ops.aten.gelu_.default, Tensor.addcmul_
 class TTM(Backbone):
     label = "ttm"
     default_name = "ibm-granite/granite-timeseries-ttm-r2"
-    bf16_is_accurate = False
+    prefers_bf16 = False
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
