@@ -15,6 +15,7 @@ Multivariate probabilistic forecasting on frozen foundation models.
   forecast   forecast with a trained run, from the same or newer data
   evaluate   backtest a trained run
   compare    rank the runs in a folder
+  dashboard  build the Weights & Biases dashboard
 
   tsgraft train data.path=sales.csv data.horizon=28
   tsgraft COMMAND --help
@@ -28,6 +29,7 @@ Fits a model, tests it, forecasts past the last row, and writes a run folder wit
   tsgraft train data=file data.path=sales.csv data.horizon=28
   tsgraft train model=linear_vae backbone=ttm data=etth1 seed=1 hydra.run.dir=RUN
   tsgraft train -m model=pca,vae data=illness data.horizon=24,60     a sweep
+  tsgraft train search=vae data=illness hydra.sweeper.n_trials=30    an Optuna search
   tsgraft train resume=RUN                                           finish a stopped run
   tsgraft train model=vae --cfg job                                  show every option
 
@@ -57,8 +59,30 @@ Backtests on the rows after those used in the fit, and prints the scores.
   quantiles   levels between 0 and 1
   device      auto, cpu, cuda or mps
 """,
+    "compare": """\
+usage: tsgraft compare FOLDER [FOLDER ...] [by=val/pinball] [output=FOLDER]
+
+Ranks the finished runs by a validation score, with mean and standard error over seeds.
+Runs on other data, or at another horizon, get a board of their own.
+
+  by          the score to rank by; by default the runs' objective
+  output      where leaderboard.csv and leaderboard.md go; by default the first folder
+""",
+    "dashboard": """\
+usage: tsgraft dashboard entity=USER_OR_TEAM [project=NAME] [name=NAME] [output=FILE]
+
+Saves a Weights & Biases workspace for the runs of logger=wandb, and prints its address.
+
+  entity      by default WANDB_ENTITY
+  project     by default WANDB_PROJECT, or tsgraft
+  name        of the saved view
+  output      write the layout to this JSON file, and send nothing
+""",
 }
-_COMMANDS = {"train": "train", "forecast": "apply", "evaluate": "apply"}  # modules of tsgraft.commands
+_MODULES = {
+    "forecast": "apply",
+    "evaluate": "apply",
+}  # of tsgraft.commands; the others have the command's name
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -68,12 +92,13 @@ def main(argv: list[str] | None = None) -> None:
             print(_OVERVIEW, end="")
         elif command == "--version":
             print(f"tsgraft {__version__}")
-        elif command not in _COMMANDS:
-            raise TsgraftError(f"{command!r} is not a command. The choices are: {', '.join(_COMMANDS)}.")
+        elif command not in _HELP:
+            raise TsgraftError(f"{command!r} is not a command. The choices are: {', '.join(_HELP)}.")
         elif {"-h", "--help"} & {*arguments}:
             print(_HELP[command].replace("{groups}", _group_lines()), end="")
         else:
-            getattr(import_module(f"tsgraft.commands.{_COMMANDS[command]}"), command)(arguments)
+            module = import_module(f"tsgraft.commands.{_MODULES.get(command, command)}")
+            getattr(module, command)(arguments)
     except TsgraftError as error:
         print(f"tsgraft: {error}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -168,6 +168,10 @@ def _sweep(planner: Planner, hydra: DictConfig, overrides: list[Override]) -> No
     except SystemExit:
         print("Stopped. To finish, run the same command again.", file=sys.stderr)
         raise
+    if finished := [folder for folder in sweep.folders if folder.finished]:
+        from tsgraft.commands.compare import publish
+
+        publish(finished, sweep.path)
     if failed := [folder for folder in sweep.folders if not folder.finished]:
         print(f"tsgraft: {len(failed)} of {len(sweep.folders)} jobs failed:", file=sys.stderr)
         print(*(f"  {sweep.describe(folder)}" for folder in failed), sep="\n", file=sys.stderr)

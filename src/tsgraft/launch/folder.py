@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from tsgraft.errors import TsgraftError, require
 from tsgraft.files import replacing, write_json
 
 CHECKPOINT = Path("checkpoints/last.ckpt")
+OBJECTIVES = ("val/mse", "val/mae", "val/pinball", "val/crps", "val/ece", "val/rmse_raw", "val/mae_raw")
 _CONFIG, _RECORD, _LOCK, _ERROR = ".hydra/config.yaml", ".hydra/run.json", ".hydra/lock", "error.txt"
 _RESULTS = ("metrics.json", "scores.json", "forecast.csv", "report.html", "model", CHECKPOINT)
 # Options that say where and how a run is carried out, and not what it computes.
@@ -40,6 +41,10 @@ class Job:
         kept = {key: options[key] for key in options if "precision" in key or not key.startswith(_INCIDENTAL)}
         return kept | {"the content of data.path": self.file_digest}
 
+    def settings(self, keys: Collection[str]) -> list[str]:
+        """The overrides of those keys."""
+        return [text for text in self.overrides if text.lstrip("+").partition("=")[0] in keys]
+
 
 def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
@@ -49,7 +54,7 @@ def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def short_hash(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True)

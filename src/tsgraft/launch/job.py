@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from tsgraft.errors import TsgraftError, require
-from tsgraft.launch.folder import RunFolder
+from tsgraft.launch.folder import CHECKPOINT, RunFolder
 from tsgraft.launch.ranks import run_ranks, threads_each
 from tsgraft.training.hardware import launched_ranks, local_processes
 
@@ -88,7 +88,6 @@ def _check_data(folder: RunFolder, data: "WindowDataModule") -> None:
     import torch
 
     from tsgraft.backbones.cache import digest
-    from tsgraft.launch.folder import CHECKPOINT
     from tsgraft.training.distributed import from_first_rank, require_agreement
 
     table = data.panel.table

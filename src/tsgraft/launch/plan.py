@@ -16,11 +16,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from tsgraft import config as configuration
 from tsgraft.errors import require
-from tsgraft.launch.folder import Job, RunFolder
+from tsgraft.launch.folder import OBJECTIVES, Job, RunFolder
 from tsgraft.training.hardware import check_hardware
 
 _RESUMABLE = ("accelerator", "logger", "trainer.max_steps", "trainer.max_time", "trainer.checkpoint_every_s")
-_OBJECTIVES = ("mse", "mae", "pinball", "crps", "ece", "rmse_raw", "mae_raw")
 
 
 @dataclass(frozen=True)
@@ -97,14 +96,14 @@ def _composed(overrides: tuple[str, ...], name: str, directory: str | None) -> D
 def _file_digest(path: Path, modified: int) -> str:
     require(os.access(path, os.R_OK), f"{path} cannot be read. Check its permissions.")
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def _checked(job: Job) -> Job:
-    objective, known = job.config["objective"], [f"val/{name}" for name in _OBJECTIVES]
+    objective = job.config["objective"]
     require(
-        objective in known,
-        configuration.unknown(f"objective={objective} is not a validation score", str(objective), known),
+        objective in OBJECTIVES,
+        configuration.unknown(f"objective={objective} is not a validation score", str(objective), OBJECTIVES),
     )
     check_hardware(job.config["accelerator"])
     require(

@@ -29,6 +29,11 @@ def search(sweep: Sweep, options: DictConfig) -> None:
     space = {o.get_key_element(): create_optuna_distribution_from_override(o) for o in swept}
     first = sweep.job(sweep.trials[0])
     objective, study = first.config["objective"], _study(sweep, options, first.identity)
+
+    def overrides(trial: Any) -> list[str]:
+        return fixed + [f"{key}={value}" for key, value in trial.params.items()]
+
+    sweep.recall([overrides(trial) for trial in study.trials if trial.state.is_finished()])
     while True:
         batch = study.get_trials(states=(TrialState.RUNNING,))
         for _ in range(min(options.n_jobs - len(batch), options.n_trials - len(study.trials))):
@@ -41,7 +46,7 @@ def search(sweep: Sweep, options: DictConfig) -> None:
                 batch.append(study.ask(space))
         if not batch:
             break
-        folders = sweep.run([fixed + [f"{key}={value}" for key, value in t.params.items()] for t in batch])
+        folders = sweep.run([overrides(trial) for trial in batch])
         for trial, folder in zip(batch, folders, strict=True):
             score = folder.metrics.get(objective) if folder.finished else None
             study.tell(trial.number, score, TrialState.FAIL if score is None else TrialState.COMPLETE)

@@ -48,7 +48,7 @@ class Sweep:
             or not override.key_or_group.startswith(("hydra", "logger", "accelerator"))
         ]
         words = re.sub(r"\W", "", "_".join(key.rpartition(".")[2] for key in self.swept[:3])) or "sweep"
-        return f"{words}-{short_hash(sorted(asked))[:8]}"
+        return f"{words}-{short_hash(sorted(asked))}"
 
     def job(self, overrides: Sequence[str]) -> Job:
         job = self.planner.job(overrides)
@@ -80,6 +80,11 @@ class Sweep:
             print(f"[{number}/{len(left)}] {self.describe(folder)}", flush=True)
         return folders
 
+    def recall(self, batch: Sequence[Sequence[str]]) -> None:
+        """Count jobs that an earlier command ended among this one's."""
+        identities = [self.job(overrides).identity for overrides in batch]
+        self.folders += [folder for folder, held in self.held.items() if held in identities]
+
     def _place(self, overrides: Sequence[str], job: Job, taken: list[RunFolder]) -> RunFolder:
         identity = job.identity
         same = [folder for folder, held in self.held.items() if held == identity and folder not in taken]
@@ -100,8 +105,7 @@ class Sweep:
 
     def describe(self, folder: RunFolder) -> str:
         job = folder.job
-        label = " ".join(text for text in job.overrides if text.lstrip("+").partition("=")[0] in self.swept)
-        head = f"{folder.path.relative_to(self.path)}  {label}"
+        head = f"{folder.path.relative_to(self.path)}  {' '.join(job.settings(self.swept))}"
         if not folder.finished:
             return f"{head}  failed: {folder.error or 'the cause could not be written down.'}"
         objective = job.config["objective"]

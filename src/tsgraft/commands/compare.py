@@ -1,0 +1,63 @@
+"""`tsgraft compare`: a leaderboard of the runs in some folders."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from tsgraft.commands.options import read_options
+from tsgraft.errors import require
+from tsgraft.files import replacing, write_table
+from tsgraft.launch.folder import RunFolder
+from tsgraft.tracking.leaderboard import Board, Run, leaderboards
+
+_UNBOUNDED = 1000  # columns: a wrapped table hides digits
+
+
+def compare(arguments: list[str]) -> None:
+    roots = [text for text in arguments if "=" not in text or Path(text).is_dir()]
+    options = read_options([text for text in arguments if text not in roots], by=None, output=None)
+    require(roots, "Say which runs to compare: tsgraft compare FOLDER")
+    for root in roots:
+        require(Path(root).is_dir(), f"{root} is not a folder. Give a sweep's, or any that holds runs.")
+    folders = list({f.path.resolve(): f for root in roots for f in RunFolder.all_under(Path(root))}.values())
+    for folder in folders:
+        if not folder.finished:
+            print(f"Left out {folder.path}: {folder.error or 'it is not finished.'}")
+    finished = [folder for folder in folders if folder.finished]
+    require(finished, f"There is no finished run in {', '.join(roots)}.")
+    publish(finished, Path(options["output"] or roots[0]), options["by"])
+
+
+def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) -> None:
+    """Print the boards, and write them to `place` as CSV and Markdown."""
+    boards = leaderboards([Run.of(folder) for folder in folders], by)
+    console = Console(markup=False, emoji=False, highlight=False, width=_UNBOUNDED)
+    for board in boards:
+        header, *rows = board.cells()
+        table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for row in rows:
+            table.add_row(*row)
+        console.print(f"\n{board.title}", table, sep="\n")
+
+    import pandas as pd
+
+    frame = pd.DataFrame([record for board in boards for record in board.records()], dtype=object)
+    write_table(frame, place / "leaderboard.csv")
+    with replacing(place / "leaderboard.md") as temporary:
+        temporary.write_text("\n".join(map(_markdown, boards)), encoding="utf-8")
+    print(f"Leaderboard: {place / 'leaderboard.csv'} and leaderboard.md")
+
+
+def _markdown(board: Board) -> str:
+    header, *rows = ([_escaped(cell) for cell in row] for row in board.cells())
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join([f"### {_escaped(board.title)}", "", *lines, ""])
+
+
+def _escaped(text: str) -> str:
+    # An underscore inside a word is no markup.
+    return re.sub(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,135 @@
+"""One job as one Weights & Biases run."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import wandb
+from pytorch_lightning.loggers import WandbLogger
+
+from tsgraft import report
+from tsgraft.launch.folder import RunFolder
+from tsgraft.report.growth import grown_by
+from tsgraft.tracking import wandb_account
+from tsgraft.tracking.loggers import Tracker
+
+if TYPE_CHECKING:
+    from tsgraft.forecaster import Forecaster
+    from tsgraft.run import Outcome
+
+_CONNECT_S = 30
+
+
+class WandbTracker(Tracker):
+    def __init__(self, config: dict[str, Any], folder: RunFolder | None, place: Path) -> None:
+        self.options, self.folder = config["logger"], folder
+        place.mkdir(parents=True, exist_ok=True)
+        self.run = _start(self._description(config) | {"dir": place.absolute()}, self.options["offline"])
+        self.run.define_metric("*", step_metric="trainer/global_step")
+        super().__init__(WandbLogger(experiment=self.run))
+
+    def _description(self, config: dict[str, Any]) -> dict[str, Any]:
+        options, record = self.options, self.folder.record if self.folder else {}
+        choices, swept = record.get("choices", {}), record.get("swept", ())
+        words = [choices[group] for group in ("model", "data") if group in choices]
+        if self.folder:
+            words += self.folder.job.settings([key for key in swept if key not in ("model", "data")])
+        return {
+            "id": record.get("id"),  # kept in the folder, so a resumed job continues its run
+            "project": wandb_account.project(options["project"]),
+            "entity": options["entity"],
+            "name": options["name"] or " ".join(words) or None,
+            "group": options["group"] or record.get("sweep"),
+            "job_type": "train",
+            "tags": [str(tag) for tag in options["tags"]],
+            "config": config | {"choices": choices},
+        }
+
+    def log_fit(self, forecaster: "Forecaster") -> None:
+        self.log_scores(forecaster.metrics)
+        self._log_model(forecaster)
+
+    def log_outcome(self, outcome: "Outcome") -> None:
+        self.log_scores(outcome.metrics)
+        self.run.log(
+            {f"figures/{name}": wandb.Image(drawn) for name, drawn in report.figures(outcome).items()}
+        )
+        self._log_model(outcome.forecaster)
+
+    def _log_model(self, forecaster: "Forecaster") -> None:
+        if gains := forecaster.model.findings.get("gains"):
+            self.run.log({"gains": wandb.Table(list(gains[0]), [list(stage.values()) for stage in gains])})
+        if grown := grown_by(forecaster.model):
+            self.run.log(_growth(grown))
+        if not self.options["log_model"]:
+            return
+        saved = self.folder.path / "model" if self.folder else Path(self.run.dir).parent / "model"
+        if not self.folder:
+            forecaster.save(saved)
+        artifact = wandb.Artifact(
+            re.sub(r"[^\w.-]", "", f"model-{self.run.id}"), "model", metadata=forecaster.metrics
+        )
+        # Neither staged nor cached: both would leave copies outside the run folder.
+        artifact.add_dir(str(saved), policy="immutable", skip_cache=True)
+        self.run.log_artifact(artifact)
+
+    def close(self, succeeded: bool) -> None:
+        """Without `finish`, the next job of a sweep would write into this run."""
+        files, url = (
+            Path(self.run.dir).parent,
+            None if self.run.offline or self.run.disabled else self.run.url,
+        )
+        offline = self.run.offline
+        self.run.finish(0 if succeeded else 1)
+        if offline:
+            attempts = sorted(files.parent.glob(f"offline-run-*-{files.name.rpartition('-')[2]}"))
+            command = shlex.join(["wandb", "sync", *map(str, attempts)])
+            print(f"W&B logged offline. To upload: wandb login && {command}", file=sys.stderr)
+        elif url:
+            print(f"W&B run: {url}", file=sys.stderr)
+
+
+def _start(description: dict[str, Any], offline: bool) -> Any:
+    def start(mode: str) -> Any:
+        if mode != "online":
+            os.environ.setdefault(
+                "WANDB_ERROR_REPORTING", "false"
+            )  # the SDK reports to its makers even offline
+        return wandb.init(
+            **description,
+            mode=mode,
+            resume="allow" if mode == "online" else None,
+            reinit="create_new",  # a run that the caller has open is not ours to write to, or to end
+            settings=wandb.Settings(console="off", silent=True, init_timeout=_CONNECT_S),
+        )
+
+    mode = "offline" if offline else wandb_account.mode()
+    try:
+        return start(mode)
+    except (wandb.errors.CommError, wandb.errors.AuthenticationError) as error:
+        print(f"W&B cannot be reached, so the run is logged offline: {error}", file=sys.stderr)
+        return start("offline")
+
+
+def _growth(grown: dict[str, Any]) -> dict[str, Any]:
+    """MAL's totals as figures, so that runs can be compared, and its blocks as tables."""
+    totals = grown["totals"]
+    logged = {f"mal/{name}": value for name, value in totals.items() if isinstance(value, int | float)}
+    for name in ("wins_by_unit", "blocks_by_unit"):
+        logged |= {f"mal/{name}/{unit}": count for unit, count in totals[name].items()}
+    blocks, errors = [], []
+    for target in grown["targets"]:
+        errors += [[target["name"], count, loss] for count, loss in enumerate(target["validation_loss"])]
+        for number, block in enumerate(target["blocks"], 1):
+            pruned = sum(link["pruned"] for link in block["connections"])
+            blocks.append([target["name"], number, block["unit"], block["gain"], block["mask_zeros"], pruned])
+    by_block = wandb.Table(["target", "blocks", "validation loss"], errors)
+    return logged | {
+        "mal/block_list": wandb.Table(["target", "block", "unit", "gain", "mask zeros", "pruned"], blocks),
+        "mal/error_by_block": wandb.plot.line(
+            by_block, "blocks", "validation loss", "target", "Error by block"
+        ),
+    }
