@@ -3,11 +3,13 @@
 import difflib
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, OverrideParseException
@@ -82,7 +84,7 @@ def compose(overrides: Sequence[str], name: str = "train", search_dir: str | Non
     if changed := [
         o for o in parsed if o.input_line not in selections and not o.key_or_group.startswith("hydra")
     ]:
-        defaults = loader.load_configuration(name, selections, RunMode.RUN)
+        defaults = _defaults(tuple(selections), name, search_dir and str(Path(search_dir).resolve()))
         for override in changed:
             key = override.key_or_group
             check_value(
@@ -93,10 +95,15 @@ def compose(overrides: Sequence[str], name: str = "train", search_dir: str | Non
     return config
 
 
+@cache  # the jobs of a sweep mostly share them
+def _defaults(selections: tuple[str, ...], name: str, search_dir: str | None) -> DictConfig:
+    return _loader(search_dir).load_configuration(name, list(selections), RunMode.RUN)
+
+
 def _loader(search_dir: str | None) -> ConfigLoaderImpl:
     search_path = create_config_search_path(SEARCH_PATH)
     if search_dir:
-        search_path.append("command-line", f"file://{Path(search_dir).resolve()}")
+        search_path.prepend("command-line", f"file://{Path(search_dir).resolve()}", SearchPathQuery("schema"))
     return ConfigLoaderImpl(search_path)
 
 
