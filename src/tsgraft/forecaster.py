@@ -93,21 +93,23 @@ class Forecaster:
         table = self.read(data, **options)
         return fan_figure(chosen_fans(table, self.predict(table), channels, ids))
 
+    def figures(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, Figure]:
+        """Backtest, and give the report's figures by name."""
+        return self._contents(self.read(data, **options), stride).figures()
+
     def report(self, path: str | PathLike[str], data: Source = None, stride: int = 1, **options: Any) -> Path:
         """Backtest, and write the page that `tsgraft train` writes."""
         page = Path(path).expanduser()
-        require(
-            page.suffix.lower() in (".html", ".htm"),
-            f"{page} must end in .html, as the report is a web page.",
-        )
-        table = self.read(data, **options)
+        require(page.suffix.lower() in (".html", ".htm"), f"The report is a web page: end {page} in .html.")
+        write_page(self._contents(self.read(data, **options), stride), page)
+        return page
+
+    def _contents(self, table: Table, stride: int) -> Contents:
         evaluation = self.evaluate(self.test_windows(table, stride))
         try:
-            contents = Contents(self, evaluation, self.predict(table), table.notes)
+            return Contents(self, evaluation, self.predict(table), table.notes)
         except TsgraftError as error:
-            contents = Contents(self, evaluation, None, [*table.notes, f"There is no forecast. {error}"])
-        write_page(contents, page)
-        return page
+            return Contents(self, evaluation, None, [*table.notes, f"There is no forecast. {error}"])
 
     def evaluate(
         self,

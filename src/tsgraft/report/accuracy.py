@@ -26,8 +26,26 @@ def channel_ratios(details: dict[str, Any]) -> np.ndarray:
     return error_ratio(details["by_channel"]["mse"], details["by_channel"]["persistence/mse"])
 
 
+def are_flat(details: dict[str, Any]) -> np.ndarray:
+    """The channels that never moved and were forecast so. Whether an interval covers them is down to rounding."""
+    scores = details["by_channel"]
+    return np.maximum(*(np.array(scores[key], float) for key in ("mse", "persistence/mse"))) < _NO_ERROR
+
+
+def channel_coverage(details: dict[str, Any]) -> np.ndarray:
+    return np.where(are_flat(details), np.nan, np.array(details["by_channel"]["coverage_80"], float))
+
+
+def overall_coverage(scores: dict[str, float], details: dict[str, Any]) -> float:
+    """Of the 80% intervals, on the channels that moved."""
+    coverage = channel_coverage(details)
+    if are_flat(details).any() and np.isfinite(coverage).any():
+        return float(np.nanmean(coverage))
+    return scores["test/coverage_80"]
+
+
 def best_first(ratios: np.ndarray) -> list[int]:
-    """The channels that were scored, in order of their error ratio."""
+    """The channels that were scored, from the lowest value up."""
     return [
         channel for channel in np.argsort(ratios, kind="stable").tolist() if not np.isnan(ratios[channel])
     ]

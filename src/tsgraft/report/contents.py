@@ -88,9 +88,8 @@ class Contents:
     def _choice(self, forecasts: int) -> list[tuple[int, int, str]]:
         """Forecast, channel and remark of each fan. Where not all channels fit, they go from best to worst."""
         channels, remarks = list(range(self.forecaster.task.n_targets)), {}
-        if len(channels) > MOST_FANS and (
-            ranked := accuracy.best_first(accuracy.channel_ratios(self.details))
-        ):
+        ratios = np.where(accuracy.are_flat(self.details), np.nan, accuracy.channel_ratios(self.details))
+        if len(channels) > MOST_FANS and len(ranked := accuracy.best_first(ratios)) > 1:
             channels, remarks = ranked, {ranked[0]: "best", ranked[-1]: "worst"}
         return [(which, channel, remarks.get(channel, "")) for which, channel in paired(forecasts, channels)]
 
@@ -117,8 +116,10 @@ class Contents:
         )
 
     def _latent_figure(self) -> Figure | None:
-        encode = getattr(self.forecaster.model, "latents", None)
-        if encode is None:
+        # The graft holds an adapter for each backbone, and uses those that proved themselves.
+        parts = (part for part in self.forecaster.model.modules() if getattr(part, "adapted", True))
+        encode = next((part.latents for part in parts if callable(getattr(part, "latents", None))), None)
+        if not callable(encode):
             return None
         panel, split = self.first_window.panel, self.forecaster.fitted.split
         ticks, (first, last) = self.table.ticks, self.test_cutoffs

@@ -51,7 +51,8 @@ def _gain(target: Findings) -> float:
 
 def _shown(findings: Findings) -> list[Findings]:
     """The targets that gained most."""
-    return sorted(findings["targets"], key=lambda target: (not target["blocks"], -_gain(target)))[:_TARGETS]
+    grown = (target for target in findings["targets"] if target["blocks"])
+    return sorted(grown, key=_gain, reverse=True)[:_TARGETS]
 
 
 def _blocks(findings: Findings, part: str) -> list[tuple[str, list[Any], list[str]]]:
@@ -168,13 +169,12 @@ def saliency_figure(findings: Findings) -> Figure | None:
         sizes = np.zeros((len(names), findings["lags"]))
         for lag, feature, value in cells:
             sizes[feature, lag - 1] = value
-        rows = [row for row in np.argsort(-sizes.max(1), kind="stable") if sizes[row].any()][
-            :_SALIENT_FEATURES
-        ]
-        _heat_map(panel, sizes[rows], first_column=1)
+        by_name = pd.DataFrame(sizes, names).groupby(level=0).max()
+        strongest = by_name.max(axis=1).loc[lambda size: size > 0].nlargest(_SALIENT_FEATURES).index
+        _heat_map(panel, by_name.loc[strongest].to_numpy(), first_column=1)
         panel.invert_xaxis()
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        panel.set_yticks(range(len(rows)), [shortened(names[row], 24) for row in rows], color=INK)
+        panel.set_yticks(range(len(strongest)), [shortened(name, 24) for name in strongest], color=INK)
         panel.set_xlabel("lag (1 is the latest)")
         panel.set_title(title)
     return figure

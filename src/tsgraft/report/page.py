@@ -10,7 +10,13 @@ from markupsafe import Markup
 
 from tsgraft import __version__
 from tsgraft.files import replacing
-from tsgraft.report.accuracy import best_first, channel_ratios, error_ratio
+from tsgraft.report.accuracy import (
+    best_first,
+    channel_coverage,
+    channel_ratios,
+    error_ratio,
+    overall_coverage,
+)
 from tsgraft.report.contents import Contents
 from tsgraft.report.style import as_svg, shortened
 from tsgraft.report.verdict import judge
@@ -35,6 +41,8 @@ def write_page(contents: Contents, path: Path) -> None:
         task=contents.forecaster.task,
         ratio=float(error_ratio(scores["test/mse"], scores["test/persistence/mse"])),
         ratios=ratios,
+        coverage=overall_coverage(scores, contents.details),
+        coverages=channel_coverage(contents.details),
         channels_ahead=int((ratios < 1).sum()),
         listed_channels=best_first(ratios)[::-1][:_LISTED_CHANNELS],
         figures={name: Markup(as_svg(figure)) for name, figure in contents.figures().items()},

@@ -1,6 +1,7 @@
 """The look of every figure. Margins are fixed, because a layout engine would draw each figure twice."""
 
 import io
+import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -109,6 +110,8 @@ def add_legend(figure: Figure, entries: dict[str, Artist]) -> None:
 def shortened(name: object, length: int = 30) -> str:
     """One line of a name. Long ones lose their middle, as they tend to differ at the ends."""
     text = " ".join("".join(char if char.isprintable() else " " for char in str(name)).split())
+    if any(unicodedata.east_asian_width(char) == "W" for char in text):
+        length = length * 3 // 5
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
 
 

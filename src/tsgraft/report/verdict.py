@@ -6,7 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tsgraft.report.accuracy import best_first, channel_ratios, error_ratio
+from tsgraft.report.accuracy import (
+    best_first,
+    channel_coverage,
+    channel_ratios,
+    error_ratio,
+    overall_coverage,
+)
 from tsgraft.report.style import shortened
 
 Tone = Literal["good", "mixed", "poor"]
@@ -14,7 +20,7 @@ _TONES: tuple[Tone, ...] = ("good", "mixed", "poor")
 _TIE = 0.03  # an RMSE within this share of the naive one's counts as equal
 _HELD, _NEARLY_HELD = 0.05, 0.10  # distances of the coverage from 80%
 _POOR_COVERAGE = 0.65  # of one channel, which has fewer values than the whole
-_FEW_STRETCHES = 10
+_FEW_STRETCHES = 20
 _NAMED = 3
 
 
@@ -41,7 +47,9 @@ def judge(scores: dict[str, float], details: dict[str, Any], stretches: int, has
         reason = "Some of its test forecasts are not finite numbers. Try another model, such as model=ridge."
         return Verdict("Do not use this forecast.", "", [Point("poor", reason)])
     skill, skill_point = _skill(scores)
-    intervals, interval_point = _intervals(scores["test/coverage_80"]) if has_intervals else _NO_INTERVALS
+    intervals, interval_point = (
+        _intervals(overall_coverage(scores, details)) if has_intervals else _NO_INTERVALS
+    )
     points, caveats = [skill_point, interval_point], []
     joint = "but" if (skill_point.tone == "good") != (interval_point.tone == "good") else "and"
     headline = f"The model {skill}, {joint} {intervals}."
@@ -53,7 +61,7 @@ def judge(scores: dict[str, float], details: dict[str, Any], stretches: int, has
     if stretches < _FEW_STRETCHES:
         caveats.append("The test was short.")
         held = "one stretch" if stretches == 1 else f"{stretches} separate stretches"
-        text = f"The test part holds only {held} as long as the horizon, so luck may explain much of this."
+        text = f"The test part holds only {held} as long as the horizon, so later ones could well differ."
         points.append(Point("mixed", f"{text} More history or a shorter horizon would give a firmer answer."))
     if unscored := np.flatnonzero(np.isnan(channel_ratios(details))).tolist():
         points.append(
@@ -115,7 +123,7 @@ def _intervals(coverage: float) -> tuple[str, Point]:
 def _exceptions(details: dict[str, Any], of_skill: bool, of_coverage: bool) -> list[Point]:
     """The channels that the averages hide."""
     names, ratios = details["channels"], channel_ratios(details)
-    coverage = np.array(details["by_channel"]["coverage_80"], float)
+    coverage = channel_coverage(details)
     points: list[Point] = []
     if len(names) == 1:
         return points
