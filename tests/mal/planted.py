@@ -32,9 +32,12 @@ class Arrays(WindowDataModule):
 
 
 def fit(module, data, callbacks=(), checkpoint=None, **limits):
-    quiet = dict(
-        logger=False, enable_checkpointing=False, enable_progress_bar=False, enable_model_summary=False
-    )
+    quiet = {
+        "logger": False,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
     trainer = Trainer(
         accelerator="cpu", max_epochs=-1, limit_val_batches=0, callbacks=list(callbacks), **quiet, **limits
     )

@@ -68,7 +68,7 @@ class MAL(GrowingModule):
 
         def report(summary: list[dict[str, Any]]) -> None:
             names = self.task.schema.targets, self.features.names
-            extra = {"likelihood": self.growth.likelihood, "start": self.start.summary()}
+            extra: dict[str, Any] = {"likelihood": self.growth.likelihood, "start": self.start.summary()}
             self.findings["mal"] = describe(self.network, summary, *names, **extra)
 
         growth = GrowthStage(self.network, examples, self.growth, self.schedule, report)

@@ -1,6 +1,6 @@
 """Independent grown networks, one a task, computed together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -44,9 +44,9 @@ class Network(nn.Module):
         connections: bool = True,
     ) -> None:
         super().__init__()
-        for name, size in dict(lags=lags, hidden=hidden, embedding=embedding).items():
+        for name, size in {"lags": lags, "hidden": hidden, "embedding": embedding}.items():
             check_number(name, size, least=1, whole=True)
-        for name, switch in dict(masks=masks, connections=connections).items():
+        for name, switch in {"masks": masks, "connections": connections}.items():
             check_choice(name, switch, (True, False))
         if not (isinstance(units, Sequence) and units and all(isinstance(u, Mapping) for u in units)):
             raise TsgraftError(f"MAL's units must be a list such as {list(DEFAULT_UNITS)}, not {units!r}.")
@@ -74,8 +74,11 @@ class Network(nn.Module):
         self.blocks.append(block)
         return block
 
+    def __iter__(self) -> Iterator[Block]:
+        return (block for block in self.blocks if isinstance(block, Block))
+
     def at(self, level: int) -> list[Block]:
-        return [block for block in self.blocks if isinstance(block, Block) and block.level == level]
+        return [block for block in self if block.level == level]
 
     @property
     def candidates(self) -> list[Block]:
@@ -134,8 +137,8 @@ class Network(nn.Module):
         self._drop_empty()
 
     def prune(self, threshold: float) -> None:
-        """Cut the candidates' connections whose Frobenius norm is under the threshold."""
-        for block in self.candidates:
+        """Cut the connections whose Frobenius norm is under the threshold."""
+        for block in self:
             connections = block.parts()["connections"]
             connections *= connections.norm(dim=(2, 3), keepdim=True) >= threshold
 
@@ -149,7 +152,7 @@ class Network(nn.Module):
         self.depth += bool(self.candidates)
 
     def _drop_empty(self) -> None:
-        self.blocks = nn.ModuleList(block for block in self.blocks if len(block.get_buffer("tasks")))
+        self.blocks = nn.ModuleList(block for block in self if len(block.tasks))
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
         """Regrow the saved structure before torch fills it."""

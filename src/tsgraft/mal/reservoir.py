@@ -12,7 +12,6 @@ from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Task, Windows
 from tsgraft.errors import TsgraftError
 from tsgraft.forecast import Forecast
-from tsgraft.mal.block import Block
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.findings import describe
 from tsgraft.mal.growing import GrowingModule
@@ -154,7 +153,7 @@ class MALReservoir(GrowingModule):
 
         def report(summary: list[dict[str, Any]]) -> None:
             names = ["all targets"], self.task.schema.channels
-            extra = {"likelihood": "gaussian", "penalties": growth.penalties}
+            extra: dict[str, Any] = {"likelihood": "gaussian", "penalties": growth.penalties}
             self.findings["mal"] = describe(self.network, summary, *names, **extra)
 
         def examples() -> tuple[Examples, Examples]:
@@ -173,8 +172,7 @@ class MALReservoir(GrowingModule):
         # A missing target takes the value that the network forecasts for it.
         change = torch.where(given.observed, given.target, grown.offset) - given.offset
         ridge = JointRidge.of(grown.states, self.findings["mal"]["penalties"])
-        for block in self.network.blocks:
-            assert isinstance(block, Block)
+        for block in self.network:
             block.parts()["output"].zero_()
         _add_to_outputs(self.network, ridge.solve(grown.states, change[0]))
 

@@ -120,7 +120,8 @@ class GrowthStage(Stage):
         return [self.loss(through(learner.block, val, self.network.chunk)[1]) for learner in self.learners]
 
     def check(self) -> bool:
-        """Remember the weights that are the best yet on validation, and say whether any are."""
+        """Prune, remember the weights that are the best yet on validation, and say whether any are."""
+        self.network.prune(self.settings.connection_threshold)
         pairs = zip(self.learners, self._checked_losses(), strict=True)
         return sum(learner.remember(loss) for learner, loss in pairs) > 0
 
@@ -129,11 +130,8 @@ class GrowthStage(Stage):
             learner.restore()
 
     def polish(self) -> None:
-        """From the best weights: prune connections, refit the output layer, and zero weak mask entries."""
+        """From the best weights: refit the output layer, and zero weak mask entries."""
         self._restore()
-        self.network.prune(self.settings.connection_threshold)
-        for learner, loss in zip(self.learners, self._checked_losses(), strict=True):
-            learner.remember(loss, bound=loss + torch.inf)
         if self.settings.output == "ridge":
             for learner in self.learners:
                 refit_output(learner.block, self.train, self.val, self.likelihood, self.network.chunk)
@@ -194,8 +192,7 @@ class GrowthStage(Stage):
 
     def begin_tuning(self, tuned: Tensor) -> None:
         self.tuned, loss = tuned, self.loss(self.val.thinned(_CHECKED_EXAMPLES))
-        blocks = [block for level in range(len(tuned)) for block in self.network.at(level)]
-        self.learners = [Learner(block, self.settings, loss) for block in blocks]
+        self.learners = [Learner(block, self.settings, loss) for block in self.network]
         for learner in self.learners:
             learner.state["best_loss"] *= 1 - self.settings.min_gain / 2
 

@@ -195,7 +195,7 @@ class Start(nn.Module):
         self.members = nn.ModuleList(
             SeasonalRidge(*form, logs) for logs in (False, True)[: 1 + task.counts] for form in forms
         )
-        self.register_buffer("weights", torch.zeros(len(self.members)))
+        self.register_buffer("weights", torch.eye(len(self.members))[0].clone())
 
     def _weighed(self) -> list[tuple[float, SeasonalRidge]]:
         pairs = zip(self.weights.tolist(), self.members, strict=True)
