@@ -8,4 +8,4 @@ defaults:
 hydra:
   sweeper:
     params:
-      data.context: tag(log, interval(16, 512))
+      data.context: tag(log, int(interval(16, 512)))

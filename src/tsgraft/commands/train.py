@@ -157,7 +157,6 @@ def _sweep(planner: Planner, hydra: DictConfig, overrides: list[Override]) -> No
     sweeper = hydra.sweeper._target_.rpartition(".")[2]
     require(sweeper in ("BasicSweeper", "OptunaSweeper"), f"{sweeper} is not supported. Use basic or optuna.")
     sweep = Sweep(planner, hydra, overrides)
-    print(f"Sweep folder: {sweep.path}", flush=True)
     try:
         if sweeper == "BasicSweeper":
             sweep.run_grid()

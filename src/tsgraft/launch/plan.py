@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,9 +26,13 @@ _RESUMABLE = ("accelerator", "logger", "trainer.max_steps", "trainer.max_time", 
 class Planner:
     config_name: str = "train"
     config_dir: str | None = None
+    _composed: dict[tuple[str, ...], DictConfig] = field(default_factory=dict)
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
-        return _composed(tuple(overrides), self.config_name, self.config_dir)
+        if (key := tuple(overrides)) not in self._composed:
+            setup_globals()
+            self._composed[key] = configuration.compose(overrides, self.config_name, self.config_dir)
+        return self._composed[key]
 
     def hydra(self, overrides: Sequence[Override]) -> DictConfig:
         """Hydra's own settings. Options of a model or data set are left out, as a recipe may sweep over those."""
@@ -84,12 +88,6 @@ class Planner:
             else:
                 saved.config[group], saved.choices[group] = given.config[group], given.choices[group]
         return _checked(saved)
-
-
-@cache
-def _composed(overrides: tuple[str, ...], name: str, directory: str | None) -> DictConfig:
-    setup_globals()
-    return configuration.compose(overrides, name, directory)
 
 
 @cache

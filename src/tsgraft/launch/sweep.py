@@ -37,6 +37,7 @@ class Sweep:
             planner.compose(self.trials[0]).hydra.sweep.dir.replace("{name}", self.name)
         ).absolute()
         self.folders: list[RunFolder] = []  # of this command's jobs, so far
+        self.announced = False
         self.held = {folder: folder.job.identity for folder in RunFolder.all_under(self.path)}
 
     def _name(self) -> str:
@@ -73,6 +74,9 @@ class Sweep:
         for folder, job in zip(folders, jobs, strict=True):
             if folder in left:
                 folder.assign(job, sweep=self.name, swept=self.swept)
+        if not self.announced:
+            print(f"Sweep folder: {self.path}", flush=True)
+            self.announced = True
         self.folders += [folder for folder in folders if folder not in self.folders]
         if len(left) < len(folders):
             print(f"{len(folders) - len(left)} of {len(folders)} jobs are finished already.", flush=True)

@@ -1,5 +1,6 @@
 """One job as one Weights & Biases run."""
 
+import io
 import os
 import re
 import shlex
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import wandb
+from matplotlib.figure import Figure
+from PIL import Image
 from pytorch_lightning.loggers import WandbLogger
 
 from tsgraft import report
@@ -54,9 +57,7 @@ class WandbTracker(Tracker):
 
     def log_outcome(self, outcome: "Outcome") -> None:
         self.log_scores(outcome.metrics)
-        self.run.log(
-            {f"figures/{name}": wandb.Image(drawn) for name, drawn in report.figures(outcome).items()}
-        )
+        self.run.log({f"figures/{name}": _image(drawn) for name, drawn in report.figures(outcome).items()})
         self._log_model(outcome.forecaster)
 
     def _log_model(self, forecaster: "Forecaster") -> None:
@@ -112,6 +113,12 @@ def _start(description: dict[str, Any], offline: bool) -> Any:
     except (wandb.errors.CommError, wandb.errors.AuthenticationError) as error:
         print(f"W&B cannot be reached, so the run is logged offline: {error}", file=sys.stderr)
         return start("offline")
+
+
+def _image(figure: Figure) -> Any:
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=130)
+    return wandb.Image(Image.open(content))
 
 
 def _growth(grown: dict[str, Any]) -> dict[str, Any]:

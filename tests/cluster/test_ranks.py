@@ -1,0 +1,127 @@
+"""Two real processes on the CPU."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+import tsgraft as api
+from tests.series import autoregressive, frame_of
+from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, findings, scores
+from tests.tracking.offline import runs_in
+from tsgraft.launch.folder import RunFolder
+from tsgraft.launch.ranks import run_ranks
+from tsgraft.training.distributed import map_sharded, rank
+
+GROWTH = [f"model.growth.{name}" for name in ("max_blocks=2", "contest_steps=5", "train_steps=40")]
+MODELS = {
+    "adapter": [
+        "model=linear_ae",
+        "model.descent.steps=12",
+        "model.descent.check_every=4",
+        "model.descent.lr=0.01",
+    ],
+    # A batch of one leaves rank 1 without a share on every step.
+    "vae": ["model=linear_vae", "model.descent.steps=6", "model.descent.batch_size=1", "model.samples=3"],
+    "mal": ["model=mal", "model.lags=2", *GROWTH],
+    "graft": ["model=graft", "model.companions=[]", "model.descent.steps=6", "model.growth.max_blocks=1"],
+    "reservoir": ["model=mal_reservoir", "model.hidden=20", "model.embedding=4", "model.max_blocks=2"],
+    "ridge": ["model=ridge"],
+}
+
+
+def data():
+    """Blocks have a square to learn, and the graft a lead."""
+    driver = autoregressive(902, 0.3)
+    return frame_of(driver=driver[2:], square=driver[:-2] ** 2, follower=driver[:-2])
+
+
+def fit(name, backbone, accelerator):
+    return api.fit(data(), *MODELS[name], *backbone, horizon=2, context=32, accelerator=accelerator)
+
+
+def fit_and_score_all(folder, backbone):
+    torch.set_num_threads(1)
+    results = {}
+    for name in MODELS:
+        fitted = fit(name, backbone, "ddp_cpu")
+        if rank() == 0:
+            fitted.save(folder / name)
+        results[name] = {
+            "weights": fitted.model.state_dict(),
+            "findings": fitted.model.findings,
+            "scores": fitted.score(),
+            "one window": fitted.score(stride=10_000),
+        }
+    computed = []
+    results["joined"] = map_sharded(lambda part: computed.append(part) or torch.arange(5)[part], 5)
+    torch.save(results | {"share": torch.arange(5)[computed[0]]}, folder / f"{rank()}.pt")
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory, tiny_backbone):
+    folder = tmp_path_factory.mktemp("ranks")
+    assert run_ranks(2, fit_and_score_all, folder, tiny_backbone) == 0
+    return folder, *(torch.load(folder / f"{number}.pt") for number in range(2))
+
+
+def test_work_is_split_without_padding(shared):
+    _, first, second = shared
+    assert (first["share"].tolist(), second["share"].tolist()) == ([0, 1, 2], [3, 4])
+    assert first["joined"].tolist() == second["joined"].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_ranks_end_with_equal_weights_and_decisions(shared, name):
+    _, first, second = shared
+    torch.testing.assert_close(first[name]["weights"], second[name]["weights"], rtol=0, atol=0)
+    assert repr(first[name]["findings"]) == repr(second[name]["findings"])
+
+
+def test_those_fits_trained_and_grew(shared):
+    found = {name: shared[1][name]["findings"] for name in MODELS}
+    assert found["adapter"]["adapter"]["best_step"] > 0
+    assert found["mal"]["mal"]["totals"]["blocks"] > 0
+    assert found["graft"]["gains"][-1]["kept"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_saved_model_scores_the_same_on_one_process_and_on_two(shared, name):
+    folder, first, _ = shared
+    loaded = api.load(folder / name)
+    assert first[name]["one window"]["test/windows"] == 1
+    for key, stride in {"scores": 1, "one window": 10_000}.items():
+        assert loaded.score(data(), stride) == pytest.approx(first[name][key], rel=1e-4, nan_ok=True)
+
+
+@pytest.mark.parametrize("name", ["adapter", "mal", "graft"])
+def test_two_ranks_learn_what_one_process_does(shared, tiny_backbone, name):
+    alone = fit(name, tiny_backbone, "cpu").metrics["val/mse"]
+    assert shared[1][name]["findings"]["scores"]["val/mse"] == pytest.approx(alone, rel=0.01)
+
+
+def test_the_python_api_refuses_to_start_ranks():
+    with pytest.raises(api.TsgraftError, match="torchrun"):
+        fit("ridge", [], "ddp_cpu")
+
+
+def test_a_sweep_has_one_folder_a_job_and_survives_its_ranks_faults(tsgraft):
+    command = ["train", "-m", *FRAGILE, *SMALL, "accelerator=ddp_cpu", "hydra/launcher=joblib"]
+    command += ["model.fault=SIGKILL,bug,SIGTERM", "hydra.sweep.dir=sweep"]
+    printed = tsgraft(*command, faults=3, status=143)
+    assert "one after another" in printed
+    assert "model.fault=SIGKILL  failed: A rank ended with status -9" in printed
+    assert "model.fault=bug  failed: ZeroDivisionError" in printed
+    assert torch.load("sweep/2/checkpoints/last.ckpt")["global_step"] == 20
+
+    tsgraft("train", "resume=sweep/2", "logger=wandb", "logger.log_model=false")
+    assert len(runs_in("sweep/2")) == 1
+    tsgraft("train", "resume=sweep/1")
+    assert_same_run("sweep/1", "sweep/2")
+    assert pd.read_csv("sweep/1/logs/version_1/metrics.csv")["test/mse"].count() == 1
+    assert len(RunFolder.all_under(Path())) == 3
+
+    tsgraft("train", "resume=sweep/0", "accelerator=cpu")
+    assert scores("sweep/0") == pytest.approx(scores("sweep/1"), rel=1e-3, abs=2e-3)
+    assert findings("sweep/0")["map"]["steps"] == 40

@@ -1,0 +1,82 @@
+"""A real Slurm on loopback. These tests need root, so they run only with TSGRAFT_SLURM=1."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, scores
+from tsgraft.launch import submitting
+
+opt_in = pytest.mark.skipif(os.environ.get("TSGRAFT_SLURM") != "1", reason="set TSGRAFT_SLURM=1, as root")
+SLURM = ["train", *FRAGILE, *SMALL, "accelerator=slurm"]
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("slurm")
+    daemons = subprocess.Popen([Path(__file__).with_name("one_node_slurm.sh"), folder])
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+            patch.setenv("GLOO_SOCKET_IFNAME", "lo")
+            for _ in range(60):
+                time.sleep(0.5)
+                assert daemons.poll() is None, f"the cluster did not start: see {folder}"
+                if "idle" in subprocess.run(["sinfo"], capture_output=True, text=True).stdout:
+                    break
+            yield
+            subprocess.run(["scancel", "--me"], check=True)
+    finally:
+        daemons.terminate()
+        daemons.wait()
+
+
+@opt_in
+def test_a_sweep_is_an_array_whose_killed_job_is_reported(slurm, tsgraft):
+    command = [*SLURM, "-m", "model.fault=SIGKILL,null", "hydra.sweep.dir=sweep"]
+    assert "_0 was killed or cancelled" in tsgraft(*command, faults=1, status=1)
+    assert "1 of 2 jobs are finished already" in tsgraft(*command)
+    assert_same_run("sweep/0", "sweep/1")
+
+
+@opt_in
+@pytest.mark.parametrize("fault", ["SIGUSR2", "preemption"])
+def test_a_job_of_two_ranks_is_requeued_and_ends_like_an_unbroken_one(slurm, tsgraft, fault):
+    """SIGUSR2 is the warning before the time limit."""
+    tsgraft(*SLURM, "accelerator.devices=2", f"model.fault={fault}", "hydra.run.dir=run", faults=1)
+    first, second = (Path(f"run/logs/version_{n}/metrics.csv").read_text() for n in range(2))
+    assert (first.count("\n"), second.count("\n")) == (
+        1 + 4,
+        1 + 4 + 1,
+    )  # the checks of 20 steps each; the scores
+    tsgraft("train", *FRAGILE, *SMALL, "accelerator=ddp_cpu", "hydra.run.dir=whole")
+    assert scores("run") == scores("whole")
+
+
+@opt_in
+def test_slurms_refusal_is_one_line(slurm, tsgraft):
+    assert "Slurm refused the job" in tsgraft(*SLURM, "hydra.launcher.partition=absent", status=2)
+
+
+def test_without_slurm_it_is_refused_at_once(tsgraft, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "no sbatch" in tsgraft(*SLURM, status=2)
+    assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize(("partition", "gpus"), [("big", True), ("null", False)])
+def test_a_job_asks_for_its_nodes_and_for_gpus_where_there_are_some(tsgraft, monkeypatch, partition, gpus):
+    Path("sbatch").write_text('#!/bin/sh\ncat "$1" > script; echo full >&2; exit 1\n')
+    Path("sbatch").chmod(0o755)
+    Path("srun").symlink_to("sbatch")
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    monkeypatch.setattr(submitting, "_slurm", lambda *command: ["small* (null)", "big gpu:a100:4"])
+    options = ["accelerator.num_nodes=3", "accelerator.devices=4", f"hydra.launcher.partition={partition}"]
+    assert "Slurm refused the job (full)" in tsgraft(*SLURM, *options, status=2)
+    script = Path("script").read_text()
+    assert "--nodes=3" in script
+    assert "--ntasks-per-node=4" in script
+    assert ("--gpus-per-node=4" in script) == gpus

@@ -1,0 +1,3 @@
+_target_: tests.sweeps.running.Fragile
+fault: null
+lr: 0.01

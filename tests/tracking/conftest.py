@@ -1,0 +1,1 @@
+from tests.sweeps.running import tsgraft  # noqa: F401
