@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
@@ -70,7 +69,7 @@ def _blocks(findings: Findings, part: str) -> list[tuple[str, list[Any], list[st
         (
             f"{shortened(targets[row]['name'], 20)} · block {number + 1}",
             targets[row]["blocks"][number][part],
-            targets[row].get("feature_names", findings["features"]),
+            targets[row].get("feature_names") or findings["features"],
         )
         for number, row in places
     ]
@@ -104,8 +103,8 @@ def architecture_figure(findings: Findings) -> Figure:
     entries: dict[str, Artist] = {}
     for pruned, label, colour, dashes in ((False, "connection", INK, "-"), (True, "pruned", ORANGE, ":")):
         if arcs[pruned]:
-            axes.plot(*np.concatenate(arcs[pruned]).T, color=colour, linestyle=dashes, linewidth=0.8)
-            entries[label] = Line2D([], [], color=colour, linestyle=dashes, linewidth=0.8)
+            points = np.concatenate(arcs[pruned]).T
+            entries[label] = axes.plot(*points, dashes, color=colour, linewidth=0.8)[0]
     axes.set_yticks(range(len(targets)), [shortened(target["name"]) for target in targets], color=INK)
     axes.set(xlim=(0.5, places + 0.5), ylim=(len(targets) - 0.6, -0.6), xticks=[])
     axes.spines["bottom"].set_visible(False)
@@ -148,7 +147,7 @@ def mask_figure(findings: Findings) -> Figure | None:
     ).fillna(0)
     strongest = masks.sum().nlargest(_MASK_COLUMNS).index
     labels = [shortened(name, 24) for name in strongest]
-    below = 0.25 + 0.047 * max(map(len, labels))
+    below = 0.3 + 0.052 * max(map(len, labels))
     margins = (2.3, below, 0.2, 0.3)
     figure, (axes,) = panels(height=below + 0.3 + 0.26 * len(blocks), margins=margins, legend=False)
     _heat_map(axes, masks[strongest].to_numpy())
@@ -164,7 +163,7 @@ def saliency_figure(findings: Findings) -> Figure | None:
     blocks = [(title, maps[-1], names) for title, maps, names in _blocks(findings, "saliency") if maps[-1]]
     if not blocks:
         return None
-    figure, axes = panels(len(blocks), 2, height=2.3, margins=(1.75, 0.48, 0.15, 0.3), legend=False)
+    figure, axes = panels(len(blocks), 2, height=2.3, margins=(2.05, 0.48, 0.15, 0.3), legend=False)
     for panel, (title, cells, names) in zip(axes, blocks, strict=True):
         sizes = np.zeros((len(names), findings["lags"]))
         for lag, feature, value in cells:

@@ -56,7 +56,8 @@ _SETTINGS: Any = {key: rcParamsDefault[key] for key in rcParamsDefault if key.st
     "ytick.left": False,
 }
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
