@@ -56,10 +56,7 @@ def fit_driven(*overrides: str) -> Any:
 def measured(data: str, model: str, seed: int, *overrides: str) -> dict[str, Any]:
     started = time.process_time()
     common = f"model={model}", f"seed={seed}", *overrides
-    if data == "drivers":
-        fitted = fit_driven(*common)
-    else:
-        fitted = tsgraft.fit(None, f"data={data}", *common)
+    fitted = fit_driven(*common) if data == "drivers" else tsgraft.fit(None, f"data={data}", *common)
     cpu, scores = time.process_time() - started, fitted.score()
     result = {"rmse": scores["test/rmse_raw"], "mae": scores["test/mae_raw"], "cpu": cpu}
     findings = fitted.model.findings.get("mal")

@@ -34,7 +34,7 @@ class Arrays(WindowDataModule):
 def fit(module, data, callbacks=(), checkpoint=None, **limits):
     quiet = {
         "logger": False,
-        "enable_checkpointing": False,
+        "enable_checkpointing": bool(callbacks),
         "enable_progress_bar": False,
         "enable_model_summary": False,
     }
