@@ -89,7 +89,7 @@ def _positions(kind: str, wanted: Any, known: Sequence[Any]) -> list[int]:
 
 @styled
 def fan_figure(fans: Sequence[Fan]) -> Figure:
-    figure, axes = panels(len(fans), min(2, len(fans)), height=2.15 if len(fans) > 1 else 3.2)
+    figure, axes = panels(len(fans), min(2, len(fans)), height=2.15 if len(fans) > 2 else 3.0)
     entries: dict[str, Artist] = {}
     for panel, fan in zip(axes, fans, strict=True):
         entries |= _draw(panel, fan)

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from tsgraft.mal.findings import describe
 from tsgraft.report.style import (
     BLUE,
     GREEN,
@@ -32,15 +31,6 @@ _TARGETS, _MASK_COLUMNS, _SALIENT_FEATURES = 8, 20, 8
 _MOST_BLOCKS = {"mask": 12, "saliency": 4}
 _UNIT_COLOURS = (GREEN, BLUE, "#8456a8", "#a97b12", "#b0486b", MUTED)
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#e2f1ed", "#4aa793", "#064a3e"])
-
-
-def grown_by(model: Any) -> Findings | None:
-    """A model's `findings["mal"]`. The graft's is a bare list of targets, each with features of its own."""
-    findings = model.findings.get("mal")
-    if not isinstance(findings, list):
-        return findings
-    named = [target | {"feature_names": model.features.names(n)} for n, target in enumerate(findings)]
-    return describe(model.network, named, model.task.schema.targets, ())
 
 
 def _gain(target: Findings) -> float:

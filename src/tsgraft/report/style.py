@@ -82,7 +82,7 @@ def panels(
     columns: int = 1,
     width: float = WIDE,
     height: float = 2.9,
-    margins: tuple[float, float, float, float] = (0.72, 0.48, 0.2, 0.3),
+    margins: tuple[float, float, float, float] = (0.72, 0.48, 0.27, 0.3),
     legend: bool = True,
 ) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels, each `height` inches with its left, bottom, right and top margins."""
