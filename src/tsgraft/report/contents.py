@@ -69,7 +69,7 @@ class Contents:
 
     @cached_property
     def grown(self) -> growth.Findings | None:
-        return growth.self.forecaster.model.findings.get("mal")
+        return self.forecaster.model.findings.get("mal")
 
     def figures(self) -> dict[str, Figure]:
         drawn = {
