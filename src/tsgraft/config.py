@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tsgraft.errors import TsgraftError, require
-from tsgraft.groups import CONF, choices, groups
+from tsgraft.groups import choices, groups
 
 SEARCH_PATH = "pkg://tsgraft.conf"
 Config = dict[str, Any]
@@ -203,4 +203,4 @@ def backbone_options(name: str) -> Config:
         name in choices("backbone"),
         unknown(f"{name} in model.companions is not a backbone", name, choices("backbone")),
     )
-    return plain(OmegaConf.create((CONF / "backbone" / f"{name}.yaml").read_text()))  # type: ignore[arg-type]
+    return plain(compose([], f"backbone/{name}"))["backbone"]

@@ -21,9 +21,9 @@ class Band:
 
     @classmethod
     def of(cls, forecast: Forecast, batch: Windows) -> "Band":
-        """From the model's own quantiles, or else from how much the series has moved of late."""
+        """From the model's own quantiles, or else from how much the series moves in its context."""
         if forecast.quantiles is None:
-            width = recent_movement(batch).to(forecast.mean).expand_as(forecast.mean)
+            width = movement(batch).to(forecast.mean).expand_as(forecast.mean)
             return cls(forecast.mean, width, width)
         low, median, high = forecast.at((0.1, 0.5, 0.9)).unbind(-1)
         return cls(median, (median - low) / _NINTH_DECILE, (high - median) / _NINTH_DECILE)
@@ -38,6 +38,12 @@ class Band:
         error = actual - self.centre
         return error / torch.where(error < 0, self.below, self.above)
 
+    def misfit(self, actual: Tensor) -> float:
+        """The Laplace negative log-likelihood of the actuals, with the best scale for each step and channel."""
+        width = (self.below + self.above).masked_fill(actual.isnan(), torch.nan)
+        size = ((actual - self.centre).abs() / width).nanmean(0).clamp(min=1e-12)
+        return (width.log().nanmean(0) + size.log()).nanmean().item()
+
     def value(self, scores: Tensor) -> Tensor:
         """The inverse of `score` for [time, channel, any] scores. It keeps their order."""
         scores = scores.to(self.centre)
@@ -45,8 +51,7 @@ class Band:
         return values.addcmul_(self.above[..., None], scores.clamp(min=0))
 
 
-def recent_movement(batch: Windows) -> Tensor:
-    """[batch, 1, channel]: the mean absolute deviation of the last few horizons."""
-    task = batch.panel.task
-    recent = batch.recent(min(task.context, max(16, 2 * task.horizon)))[..., : task.n_targets]
-    return (recent - recent.nanmean(1, keepdim=True)).abs().nanmean(1, keepdim=True).nan_to_num()
+def movement(batch: Windows) -> Tensor:
+    """[batch, 1, channel]: the mean absolute deviation of the context."""
+    context = batch.context[..., : batch.panel.task.n_targets]
+    return (context - context.nanmean(1, keepdim=True)).abs().nanmean(1, keepdim=True).nan_to_num()

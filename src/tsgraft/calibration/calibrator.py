@@ -15,7 +15,10 @@ from tsgraft.training.buffers import FittedBuffers
 
 _SHORTEST_MEMORY = 104
 _UPDATES_PER_MEMORY = 64
-_FLOOR = 0.25  # of the typical error: a flat stretch must not make a band of no width
+# Added to each band, in typical errors. A flat stretch must not make a band of no width, and the larger
+# floors flatten a band that does not tell large errors from small, if they fit validation clearly better.
+_FLOORS = (0.4, 4.0, 40.0)
+_FLOOR_MARGIN = 0.005  # nats
 
 
 class Calibrator(FittedBuffers):
@@ -47,7 +50,11 @@ class Calibrator(FittedBuffers):
         observed = (~sample.target.isnan()).sum(0)
         typical = errors(band.centre, sample.target).abs().sum(0) / observed
         typical = torch.where(observed > 0, typical, typical.nanmean(0).nan_to_num(1.0))
-        self.floor = (_FLOOR * typical).float().clamp(min=1e-12)
+        floors = [(size * typical).float().clamp(min=1e-12) for size in _FLOORS]
+        misfits = [
+            band.widened(floor).misfit(sample.target) + _FLOOR_MARGIN * n for n, floor in enumerate(floors)
+        ]
+        self.floor = floors[int(np.argmin(misfits))]
         self.scores = band.widened(self.floor).score(sample.target).float()
         ticks, table = sample.ticks, sample.panel.table
         history = min(
@@ -88,4 +95,6 @@ class Calibrator(FittedBuffers):
         latest = scores[rows.clip(min=0), np.arange(len(ends))]
         latest[rows < 0] = np.nan
         whole = slice(max(0, ends[-1] - self.memory), ends[-1])
-        return ErrorLaw(latest, scores[whole], 1 + np.ptp(ticks[whole]) / len(ends))
+        # Many series at one time are more evidence than one, though not in proportion: they move together.
+        span = max(int(np.ptp(ticks[whole])), len(ticks[whole]) - 1)
+        return ErrorLaw(latest, scores[whole], span)

@@ -1,6 +1,7 @@
 """From recent error scores to their distribution by horizon step and channel."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,20 +11,23 @@ from tsgraft.forecast import SCORED_LEVELS, interpolate
 
 LEVELS = (0.005, 0.01, 0.025, *SCORED_LEVELS, 0.975, 0.99, 0.995)
 _KNOTS = torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))
+_MEDIAN = [LEVELS.index(0.5)]
 _STEP_GROUPS = 6
+_STEPS_A_GROUP = 6  # neighbouring steps say much the same, so no more are read
+_PRIOR_ERRORS = 8
+_WIDENING = 0.75
 
 
 class ErrorLaw:
     """Conformal quantiles and joint paths of the scores."""
 
-    def __init__(self, scores: np.ndarray, paths: np.ndarray, independent: float) -> None:
+    def __init__(self, scores: np.ndarray, paths: np.ndarray, span: int) -> None:
         """`scores` is [window, time, channel]: the latest observed at each step, NaN where there are none.
 
-        `paths` holds whole windows, for the correlation. Windows overlap, so they count as only
-        `independent` observations.
+        Their cutoffs stretch over `span` steps. `paths` holds whole windows, for the correlation.
         """
         self.paths = paths
-        self.quantiles = torch.from_numpy(_quantiles(scores, independent))  # [time, channel, level]
+        self.quantiles = torch.from_numpy(_quantiles(scores, span))  # [time, channel, level]
 
     def at(self, levels: tuple[float, ...]) -> Tensor:
         return interpolate(
@@ -49,21 +53,35 @@ class ErrorLaw:
         return torch.nn.functional.normalize(centred, dim=-1, eps=1e-30)
 
 
-def _quantiles(scores: np.ndarray, independent: float) -> np.ndarray:
-    horizon = scores.shape[1]
+def _quantiles(scores: np.ndarray, span: int) -> np.ndarray:
+    """Steps are pooled in groups of growing length, and each step lies between its neighbouring groups."""
+    horizon, channels = scores.shape[1:]
     edges = np.unique(np.round(np.geomspace(1, horizon + 1, _STEP_GROUPS + 1)).astype(int)) - 1
-    groups = [
-        scores[:, first : end : max(1, (end - first) // 6)]
-        for first, end in zip(edges, edges[1:], strict=False)
-    ]
-    grouped = np.stack([_pooled(group.reshape(-1, scores.shape[2]).T, independent) for group in groups])
+    grouped = []
+    for first, end in pairwise(edges):
+        group = scores[:, first : end : max(1, (end - first) // _STEPS_A_GROUP)]
+        # Errors `end` steps ahead overlap for that long, so few of them are independent.
+        grouped.append(_steadied(group.reshape(-1, channels).T, min(len(scores), 1 + span / end)))
     centres = (edges[:-1] + edges[1:] - 1) / 2
     weights = np.stack([np.interp(np.arange(horizon), centres, unit) for unit in np.eye(len(centres))], 1)
-    return np.sort(np.tensordot(weights, grouped, 1), -1)
+    return np.sort(np.tensordot(weights, np.stack(grouped), 1), -1)
 
 
-def _pooled(scores: np.ndarray, independent: float) -> np.ndarray:
-    """[channel, level] quantiles of [channel, score]."""
+def _steadied(scores: np.ndarray, independent: float) -> np.ndarray:
+    """Each channel's quantiles. The fewer independent errors stand behind them, the more they lean on the
+    shape that all channels share and on symmetry, and the wider they are."""
+    own, size = _conformal(scores), _conformal(np.abs(scores))[:, _MEDIAN]
+    scaled = (scores / np.where(size > 0, size, np.nan)).ravel()
+    shared = size * _conformal(scaled[None, :: 1 + scaled.size // 2**16])
+    doubt = _PRIOR_ERRORS / (_PRIOR_ERRORS + independent)
+    quantiles = np.where(size > 0, own + doubt * (shared - own), own)
+    quantiles -= doubt * (quantiles + quantiles[:, ::-1]) / 2
+    median = quantiles[:, _MEDIAN]
+    return median + (quantiles - median) * (1 + _WIDENING / independent)
+
+
+def _conformal(scores: np.ndarray) -> np.ndarray:
+    """[channel, level] quantiles at the ranks level · (n + 1). A channel without errors gets the normal's."""
     ordered = np.sort(scores, -1)
     count = np.count_nonzero(~np.isnan(ordered), axis=-1)[:, None]
     position = np.clip(np.array(LEVELS) * (count + 1) - 1, 0, np.maximum(count - 1, 0))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 _PENALTIES = (1e3, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # as shares of the best member's squared error
-_LEAST_PENALTY = 1.0  # divided by the number of independent windows
+_OVERALL_PENALTY = 6.0  # divided by the number of independent windows
 _CLEAR_GAIN = 0.002  # a weaker penalty must gain this share on held-out folds
 _STRETCHES = 4
 _SWEEPS = 25
@@ -54,22 +54,22 @@ class Blend:
             folds, int(self.stretch.max()) + 1, *by_step.shape[2:], device="cpu", dtype=torch.float64
         )
         self.products.index_add_(1, self.stretch, by_step.cpu().double())
-        self.least_penalty = _LEAST_PENALTY / independent
+        self.independent = independent
 
-    def overall(self, members: list[int]) -> tuple[Tensor, float]:
-        """One set of weights for these members, and its sum of squared errors."""
+    def overall(self, members: list[int]) -> Tensor:
+        """One set of weights for these members."""
         products = self._of(members).sum((0, 1, 2))
-        equal = torch.full((len(members),), 1 / len(members), dtype=torch.float64)
-        # Shrinking toward a member that is far off would do harm, so each starts by its precision.
-        precision = (products.diagonal().min() + 1e-300) / (products.diagonal() + 1e-300)
-        prior = equal * precision**2 / (equal * precision**2).sum()
-        weights = simplex_weights(products, prior, self.least_penalty * products.diagonal().min())
-        return weights, float(weights @ products @ weights)
+        squared = products.diagonal() + 1e-300
+        # Equal among members that do about as well; shrinking toward one that is far off would do harm.
+        prior = (squared.min() / squared) ** 3
+        return simplex_weights(
+            products, prior / prior.sum(), _OVERALL_PENALTY / self.independent * squared.min()
+        )
 
     def weights(self, members: list[int]) -> Tensor:
         """[time, channel, member] weights for these members."""
         products = self._of(members)
-        weights = self.overall(members)[0].expand(*products.shape[1:-1])
+        weights = self.overall(members).expand(*products.shape[1:-1])
         for pooled in (2, 1):  # first over channels, for each stretch; then over stretches, for each channel
             weights = self._refined(products, weights, pooled)
         return weights[self.stretch]
@@ -84,7 +84,7 @@ class Blend:
         )
         centre = prior.mean(pooled - 1, keepdim=True)
         penalties = torch.tensor(
-            [p for p in _PENALTIES if p >= self.least_penalty] or _PENALTIES[:1]
+            [p for p in _PENALTIES if p * self.independent >= 1] or _PENALTIES[:1]
         ).double()
         size = fitted_on.diagonal(dim1=-2, dim2=-1).amin(-1)
         change = simplex_weights(fitted_on, centre, penalties[:, None, None, None] * size) - centre

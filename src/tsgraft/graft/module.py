@@ -21,6 +21,7 @@ from tsgraft.graft.features import StepFeatures
 from tsgraft.graft.members import SPREAD_LEVELS, Rootstock, assemble
 from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.examples import Examples
+from tsgraft.mal.findings import describe
 from tsgraft.mal.network import Network
 from tsgraft.mal.settings import Growth
 from tsgraft.mal.stage import GrowthStage
@@ -34,6 +35,7 @@ _CHUNK_VALUES = 2**22
 
 class Graft(ForecastModule):
     weights: Tensor  # [time, target, member]
+    pull: Tensor  # how far the intervals' centre lies from the graft's mean toward the backbones' own
 
     def __init__(
         self,
@@ -54,6 +56,7 @@ class Graft(ForecastModule):
         self._members = assemble(task, backbones, adapt, descent or {})
         self.members = nn.ModuleDict(self._members)
         self.register_buffer("weights", torch.zeros(task.horizon, task.n_targets, len(self.members)))
+        self.register_buffer("pull", torch.zeros(()))
         options = {"lags": 2, **(network or {})}
         self.features = StepFeatures(task, [*self.members], leads, options["lags"])
         self.network = Network(task.n_targets, features=len(self.features), outputs=1, **options)
@@ -87,10 +90,11 @@ class Graft(ForecastModule):
         if self.network.depth:
             grown = [self.network(self.features(batch[p], members[p], mean[p])) for p in self._chunks(batch)]
             mean = mean + torch.cat(grown, 1).view(self.task.n_targets, len(batch), -1).permute(1, 2, 0)
-        spreads = [f.quantiles - f.mean[..., None] for f in forecasts.values() if f.quantiles is not None]
-        if not spreads:
+        spread = [forecast for forecast in forecasts.values() if forecast.quantiles is not None]
+        if not spread:
             return Forecast(mean)
-        return Forecast(mean, mean[..., None] + torch.stack(spreads).mean(0), SPREAD_LEVELS)
+        shifted = [f.at(SPREAD_LEVELS) + ((1 - self.pull) * (mean - f.mean))[..., None] for f in spread]
+        return Forecast(mean, torch.stack(shifted).mean(0), SPREAD_LEVELS)
 
     def _chunks(self, windows: Windows) -> list[slice]:
         values = self.task.horizon * self.task.n_targets * self.features.steps * len(self.features)
@@ -109,13 +113,13 @@ class Graft(ForecastModule):
         stages.append(ClosedForm("blend", self._fit_blend))
         if self.growth.max_blocks:
             # A gain on few independent windows is mostly luck, so short data must show more.
-            growth = replace(self.growth, min_gain=max(self.growth.min_gain, min(0.3, 1 / self._independent)))
+            growth = replace(self.growth, min_gain=max(self.growth.min_gain, min(0.4, 2 / self._independent)))
             stages.append(
                 GrowthStage(
                     self.network, partial(self._examples, data), growth, self.schedule, self._note_growth
                 )
             )
-        return stages
+        return [*stages, ClosedForm("interval centre", self._fit_pull)]
 
     def _validation(self, names: Sequence[str]) -> dict[str, Forecast]:
         """The members' forecasts of the validation sample, each computed once."""
@@ -124,12 +128,26 @@ class Graft(ForecastModule):
                 self._validated[name] = self.forecast(self._sample, self._members[name])
         return {name: self._validated[name] for name in names}
 
+    @torch.no_grad()
     def validation_forecast(self) -> Forecast:
-        forecasts, self._validated = self._validation(self._in_use()), {}
-        parts = self._sample.slices()
-        return Forecast.cat(
-            [self._joined(self._sample[p], {k: f[p] for k, f in forecasts.items()}) for p in parts]
-        )
+        forecasts, sample = self._validation(self._in_use()), self._sample
+        parts = [self._joined(sample[p], {k: f[p] for k, f in forecasts.items()}) for p in sample.slices()]
+        return Forecast.cat(parts)
+
+    def on_fit_end(self) -> None:
+        self._validated = {}
+
+    def _fit_pull(self) -> None:
+        """The blend aims at the mean, and a backbone's quantiles are often better placed about the median."""
+        medians = []
+        for pull in (0, 1):
+            self.pull.fill_(pull)
+            medians.append(self.validation_forecast().at((0.5,))[..., 0])
+        pulls = (0.0, 0.25, 0.5, 0.75)
+        losses = [
+            errors(torch.lerp(*medians, pull), self._sample.target).abs().sum().item() for pull in pulls
+        ]
+        self.pull.fill_(pulls[int(np.argmin(losses))])
 
     def _note(self, stage: str, forecast: Tensor, before: float | None, kept: bool) -> float:
         score = masked_mse(forecast, self._sample.target).item()
@@ -159,7 +177,7 @@ class Graft(ForecastModule):
         )
         blend, kept = Blend(gaps, self._independent, self.folds), list(range(len(names)))
         while True:
-            overall = blend.overall(kept)[0]
+            overall = blend.overall(kept)
             costly = [
                 (overall[i], m) for i, m in enumerate(kept) if isinstance(self._members[names[m]], Rootstock)
             ]
@@ -206,11 +224,9 @@ class Graft(ForecastModule):
             if strongest:
                 helpers[targets[target]] = [*strongest.values()]
         self.findings["helpers"] = helpers
-        self.findings["mal"] = summary
-        validated = self._validation(self._in_use())
-        with torch.no_grad():
-            forecast = self.validation_forecast()
-        self._validated = validated
+        named = [grown | {"feature_names": self.features.names(n)} for n, grown in enumerate(summary)]
+        self.findings["mal"] = describe(self.network, named, targets, features=())
+        forecast = self.validation_forecast()
         self._note(
             "grown blocks", forecast.mean, self.findings["gains"][-1]["val_mse"], bool(self.network.depth)
         )

@@ -15,7 +15,6 @@ from pytorch_lightning.loggers import WandbLogger
 
 from tsgraft import report
 from tsgraft.launch.folder import RunFolder
-from tsgraft.report.growth import grown_by
 from tsgraft.tracking import wandb_account
 from tsgraft.tracking.loggers import Tracker
 
@@ -63,7 +62,7 @@ class WandbTracker(Tracker):
     def _log_model(self, forecaster: "Forecaster") -> None:
         if gains := forecaster.model.findings.get("gains"):
             self.run.log({"gains": wandb.Table(list(gains[0]), [list(stage.values()) for stage in gains])})
-        if grown := grown_by(forecaster.model):
+        if grown := forecaster.model.findings.get("mal"):
             self.run.log(_growth(grown))
         if not self.options["log_model"]:
             return
