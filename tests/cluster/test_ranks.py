@@ -14,7 +14,10 @@ from tsgraft.launch.folder import RunFolder
 from tsgraft.launch.ranks import run_ranks
 from tsgraft.training.distributed import map_sharded, rank
 
-GROWTH = [f"model.growth.{name}" for name in ("max_blocks=2", "contest_steps=5", "train_steps=40")]
+GROWTH = [
+    f"model.growth.{name}"
+    for name in ("max_blocks=2", "warmup_steps=10", "tune_steps=5", "contest_steps=5", "train_steps=40")
+]
 MODELS = {
     "adapter": [
         "model=linear_ae",
@@ -25,7 +28,7 @@ MODELS = {
     # A batch of one leaves rank 1 without a share on every step.
     "vae": ["model=linear_vae", "model.descent.steps=6", "model.descent.batch_size=1", "model.samples=3"],
     "mal": ["model=mal", "model.lags=2", *GROWTH],
-    "graft": ["model=graft", "model.companions=[]", "model.descent.steps=6", "model.growth.max_blocks=1"],
+    "graft": ["model=graft", "model.companions=[]", "model.descent.steps=30", "trainer.effort=0.2"],
     "reservoir": ["model=mal_reservoir", "model.hidden=20", "model.embedding=4", "model.max_blocks=2"],
     "ridge": ["model=ridge"],
 }

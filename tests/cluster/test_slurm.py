@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, scores
@@ -47,13 +49,21 @@ def test_a_sweep_is_an_array_whose_killed_job_is_reported(slurm, tsgraft):
 def test_a_job_of_two_ranks_is_requeued_and_ends_like_an_unbroken_one(slurm, tsgraft, fault):
     """SIGUSR2 is the warning before the time limit."""
     tsgraft(*SLURM, "accelerator.devices=2", f"model.fault={fault}", "hydra.run.dir=run", faults=1)
-    first, second = (Path(f"run/logs/version_{n}/metrics.csv").read_text() for n in range(2))
-    assert (first.count("\n"), second.count("\n")) == (
-        1 + 4,
-        1 + 4 + 1,
-    )  # the checks of 20 steps each; the scores
+    (log,) = Path("run/.submitit").glob("*/*_0_log.out")
+    assert log.read_text().count("Starting with") == 2
+    curves = pd.concat(map(pd.read_csv, sorted(Path("run/logs").glob("*/metrics.csv"))))
+    assert curves.dropna(subset="map/loss")["step"].tolist() == list(
+        range(4, 40, 5)
+    )  # no step was taken twice
     tsgraft("train", *FRAGILE, *SMALL, "accelerator=ddp_cpu", "hydra.run.dir=whole")
     assert scores("run") == scores("whole")
+
+
+@opt_in
+def test_the_tasks_of_an_srun_are_the_ranks_of_one_run(slurm, tsgraft):
+    command = [sys.executable, "-m", "tsgraft", "train", *FRAGILE, *SMALL, "accelerator=ddp"]
+    assert subprocess.check_output(["srun", "--ntasks=2", *command], text=True).count("Run folder") == 1
+    assert len(list(Path("outputs").glob("*/*"))) == 1
 
 
 @opt_in

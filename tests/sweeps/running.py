@@ -10,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from tsgraft import cli
+from tsgraft import cli, run
 from tsgraft.data.missing import masked_mse
 from tsgraft.forecast import Forecast
 from tsgraft.training.distributed import rank, world_size
@@ -22,11 +22,16 @@ SMALL = ["data.rows=400", "data.channels=2", "data.context=32", "data.horizon=8"
 FRAGILE = ["--config-dir", str(Path(__file__).parent / "conf"), "model=fragile"]
 
 
+def no_report(outcome, path):
+    """Drawing is most of a small run's time."""
+
+
 class Fragile(ForecastModule):
     """A linear map. At step 13 its last rank sends itself `fault`, once for each file that $FUSES holds."""
 
     def __init__(self, task, fault, lr):
         super().__init__(task)
+        run.write_report = no_report  # also in the processes that a launcher starts
         self.fault, self.lr, self.map = fault, lr, torch.nn.Linear(task.context, task.horizon)
 
     def forward(self, batch):
@@ -64,7 +69,7 @@ def tsgraft(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("FUSES", str(tmp_path / "fuses"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tsgraft.run.write_report", lambda outcome, path: None)  # most of a small run's time
+    monkeypatch.setattr(run, "write_report", no_report)
 
     def command(*arguments, status=0, faults=0):
         for number in range(faults):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.series import seasonal
-from tests.sweeps.running import FRAGILE, SMALL, assert_same_run
+from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, findings
 
 CHECKPOINT = Path("run/checkpoints/last.ckpt")
 
@@ -43,6 +43,13 @@ def test_a_stopped_run_is_finished_by_its_own_command_only(tsgraft):
     assert CHECKPOINT.read_bytes() == before
     tsgraft(*command)
     assert Path("run/metrics.json").exists()
+
+
+@pytest.mark.parametrize("limit", ["trainer.max_steps=5", "trainer.max_time='00:00:00:00'"])
+def test_a_limit_that_is_already_passed_finishes_the_run_at_once(tsgraft, limit):
+    stopped(tsgraft)
+    tsgraft("train", "resume=run", limit)
+    assert findings("run")["map"]["steps"] == 15
 
 
 def test_changed_data_is_refused(tsgraft):

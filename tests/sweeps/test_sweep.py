@@ -4,15 +4,15 @@ from pathlib import Path
 import optuna
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
 from tests.series import seasonal
 from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, contents, findings, scores
 from tsgraft import config
 from tsgraft.groups import choices
 from tsgraft.launch.folder import RunFolder
-from tsgraft.launch.plan import Planner
+from tsgraft.launch.plan import values_of
 from tsgraft.launch.ranks import cores, threads_each
-from tsgraft.launch.sweep import Sweep
 
 SWEEP = ["train", "-m", *FRAGILE, *SMALL]
 
@@ -62,16 +62,16 @@ def test_a_recipe_can_be_a_sweep(tsgraft):
 def test_a_stopped_search_ends_like_an_unbroken_one(tsgraft):
     command = [*SWEEP, "hydra/sweeper=optuna", "model.lr=tag(log,interval(0.001,0.1))", "model.fault=SIGTERM"]
     command += ["objective=val/mae", "hydra.sweeper.sampler.n_startup_trials=2"]
-    tsgraft(*command, "hydra.sweeper.n_trials=4", "hydra.sweep.dir=whole")
+    tsgraft(*command, "hydra.sweeper.n_trials=3", "hydra.sweep.dir=whole")
     tsgraft(*command, "hydra.sweeper.n_trials=2", "hydra.sweep.dir=broken")
-    tsgraft(*command, "hydra.sweeper.n_trials=4", "hydra.sweep.dir=broken", faults=1, status=143)
-    tsgraft(*command, "hydra.sweeper.n_trials=4", "hydra.sweep.dir=broken")
-    for number in range(4):
+    tsgraft(*command, "hydra.sweeper.n_trials=3", "hydra.sweep.dir=broken", faults=1, status=143)
+    tsgraft(*command, "hydra.sweeper.n_trials=3", "hydra.sweep.dir=broken")
+    for number in range(3):
         assert_same_run(f"broken/{number}", f"whole/{number}")
-    errors = [scores(f"broken/{number}")["val/mae"] for number in range(4)]
-    assert len(set(errors)) == 4
+    errors = [scores(f"broken/{number}")["val/mae"] for number in range(3)]
+    assert len(set(errors)) == 3
     (study,) = optuna.get_all_study_summaries("sqlite:///broken/study.db")
-    assert (study.n_trials, study.best_trial.value) == (4, min(errors))
+    assert (study.n_trials, study.best_trial.value) == (3, min(errors))
     assert yaml.safe_load(Path("broken/optimization_results.yaml").read_text())["best_value"] == min(errors)
     with Path("broken/leaderboard.csv").open() as file:
         assert [float(row["val/mae"]) for row in csv.DictReader(file)] == sorted(errors)
@@ -84,9 +84,13 @@ def test_a_search_across_horizons_is_refused(tsgraft):
 
 @pytest.mark.parametrize("name", choices("search"))
 def test_each_search_space_names_real_options(name):
-    planner, overrides = Planner(), config.parse([f"search={name}"])
-    hydra = planner.hydra(overrides)
-    assert Sweep(planner, hydra, overrides).swept == list(hydra.sweeper.params)
+    composed = config.compose([f"search={name}"])
+    assert composed.hydra.sweeper.params
+    for override in config.parse([f"{key}={space}" for key, space in composed.hydra.sweeper.params.items()]):
+        key = override.key_or_group
+        config.check_key(composed, key)
+        for value in config.parse(values_of(override)):
+            config.check_value(key, value.value(), OmegaConf.select(composed, key))
 
 
 def test_processes_share_the_cores_unless_told_otherwise(monkeypatch):

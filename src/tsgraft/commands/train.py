@@ -20,7 +20,7 @@ from tsgraft.launch.launchers import Launcher
 from tsgraft.launch.plan import Planner, plain_node
 from tsgraft.launch.stopping import stoppable
 from tsgraft.launch.sweep import Sweep
-from tsgraft.training.hardware import launched_ranks
+from tsgraft.training.hardware import adopt_srun_tasks, launched_ranks
 
 
 def train(arguments: list[str]) -> None:
@@ -82,6 +82,7 @@ def _resume(planner: Planner, resume: Override, changes: list[Override]) -> None
 
 
 def _single(job: Job, path: Path, hydra: DictConfig, folder_is: str) -> None:
+    adopt_srun_tasks(job.config["accelerator"])
     launcher, first = Launcher(hydra.launcher), os.environ.get("RANK", "0") == "0" or launched_ranks() == 1
 
     def prepare() -> tuple[RunFolder, bool, bool]:
@@ -97,7 +98,9 @@ def _single(job: Job, path: Path, hydra: DictConfig, folder_is: str) -> None:
         from tsgraft.training.distributed import from_first_rank
         from tsgraft.training.strategy import join_ranks
 
-        require(not launcher.submits, "Ranks started by torchrun cannot submit jobs. Use accelerator=ddp.")
+        require(
+            not launcher.submits, "Ranks started by torchrun or srun cannot submit jobs. Use accelerator=ddp."
+        )
         join_ranks()
         folder, created, finished = from_first_rank(prepare)
     else:
@@ -114,6 +117,7 @@ def _single(job: Job, path: Path, hydra: DictConfig, folder_is: str) -> None:
         raise
     except SystemExit:
         if first:
+            folder.fail("It was stopped.")
             print(
                 f"Stopped. To finish: tsgraft train resume={shlex.quote(str(folder.path))}", file=sys.stderr
             )
@@ -150,13 +154,14 @@ def _unused(path: Path) -> Path:
 
 
 def _sweep(planner: Planner, hydra: DictConfig, overrides: list[Override]) -> None:
-    require(
-        launched_ranks() == 1,
-        "A sweep cannot run under torchrun. Start it once, with accelerator=ddp or accelerator=slurm.",
-    )
     sweeper = hydra.sweeper._target_.rpartition(".")[2]
     require(sweeper in ("BasicSweeper", "OptunaSweeper"), f"{sweeper} is not supported. Use basic or optuna.")
     sweep = Sweep(planner, hydra, overrides)
+    adopt_srun_tasks(sweep.job(sweep.trials[0]).config["accelerator"])
+    require(
+        launched_ranks() == 1,
+        "A sweep cannot run under torchrun or srun. Start it once, with accelerator=ddp or accelerator=slurm.",
+    )
     try:
         if sweeper == "BasicSweeper":
             sweep.run_grid()

@@ -5,7 +5,7 @@ import json
 import secrets
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -112,14 +112,20 @@ class RunFolder:
 
     def check_free_for(self, job: Job) -> None:
         """Refuse a job that would take over or mix with the results of another."""
-        if not self.has_results:
+        if not self.holds_run:
+            foreign = [str(name) for name in (*_RESULTS, _CONFIG, _ERROR) if (self.path / name).exists()]
+            require(
+                not foreign,
+                f"A run would overwrite {', '.join(foreign)} in {self.path}. Choose another folder.",
+            )
             return
-        cure = "Choose another folder, or delete this one."
-        require(self.holds_run, f"{self.path} holds files that a run would overwrite. {cure}")
+        if self.error and not self.has_results:
+            return  # it ended with nothing to lose
         held, asked = self.job.identity, job.identity
         changed = [key for key in held | asked if held.get(key) != asked.get(key)]
         require(
-            not changed, f"{self.path} holds another run, which differs in {', '.join(changed[:4])}. {cure}"
+            not changed,
+            f"{self.path} holds another run, which differs in {', '.join(changed[:4])}. Choose another, or delete it.",
         )
 
     def assign(self, job: Job, **fields: Any) -> None:
@@ -148,7 +154,8 @@ class RunFolder:
             temporary.write_text(text, encoding="utf-8")
 
     def discard(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        with suppress(TsgraftError), self.locked():
+            shutil.rmtree(self.path, ignore_errors=True)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -78,6 +78,8 @@ def _train(folder: RunFolder, threads: int | None, summary: bool) -> None:
         tracker = stack.enter_context(tracking(config, folder))
         with showing(rank() == 0):
             outcome = run.train(config, folder.path, tracker.loggers, lambda data: _check_data(folder, data))
+        if rank() == 0:
+            folder.clear_error()  # of a second process that found the folder taken
         tracker.log_outcome(outcome)
     if summary and rank() == 0:
         print_run(outcome, folder.path)

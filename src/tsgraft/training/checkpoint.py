@@ -63,6 +63,16 @@ class ResumeCheckpoint(Checkpoint):
             numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
             self.handlers = {n: signal.getsignal(n) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
 
+    # A limit that a resumed fit is past already must still let it take a step, or no stage would be closed.
+    def on_load_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        if 0 <= trainer.max_steps <= checkpoint["global_step"]:
+            trainer.fit_loop.epoch_loop.max_steps = checkpoint["global_step"] + 1
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.should_stop = False
+
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         # Lightning's own handler, which this replaces, exits with status 0 and saves nothing.
         for number in self.handlers:

@@ -1,6 +1,7 @@
 """What the `accelerator` options and the environment say about ranks. It imports torch only to count GPUs."""
 
 import os
+import subprocess
 from typing import Any
 
 from tsgraft.errors import require
@@ -12,6 +13,23 @@ _CHOICES = {"device": ("auto", "cpu", "gpu", "cuda", "mps"), "strategy": ("auto"
 def launched_ranks() -> int:
     """How many ranks this process is one of, by the variables that torchrun sets."""
     return int(os.environ.get("WORLD_SIZE", "1")) if "LOCAL_RANK" in os.environ else 1
+
+
+def adopt_srun_tasks(hardware: dict[str, Any]) -> None:
+    """With strategy=ddp the tasks of an `srun` are the ranks of one run. Without, each is a run of its own."""
+    env, tasks = os.environ, int(os.environ.get("SLURM_STEP_NUM_TASKS", "1"))
+    if hardware["strategy"] != "ddp" or tasks == 1 or launched_ranks() > 1:
+        return
+    hosts = subprocess.check_output(
+        ["scontrol", "show", "hostnames", env["SLURM_STEP_NODELIST"]], text=True
+    ).split()
+    require(tasks % len(hosts) == 0, "Every node needs the same number of ranks: use srun --ntasks-per-node.")
+    env.setdefault("MASTER_ADDR", hosts[0])
+    env.setdefault("MASTER_PORT", str(20_000 + int(env["SLURM_JOB_ID"]) % 10_000))
+    env.update(
+        WORLD_SIZE=str(tasks), LOCAL_WORLD_SIZE=str(tasks // len(hosts)), GROUP_RANK=env["SLURM_NODEID"]
+    )
+    env.update(RANK=env["SLURM_PROCID"], LOCAL_RANK=env["SLURM_LOCALID"])
 
 
 def check_hardware(hardware: dict[str, Any]) -> None:
