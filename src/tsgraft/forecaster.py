@@ -41,8 +41,8 @@ class Forecaster:
         self._table = table
 
     def __repr__(self) -> str:
-        task = self.task
-        return f"<Forecaster {type(self.model).__name__}: {task.n_targets} targets, context {task.context}, horizon {task.horizon}>"
+        name, task = type(self.model).__name__, self.task
+        return f"<{name} forecaster: {task.n_targets} targets, context {task.context}, horizon {task.horizon}>"
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -137,7 +137,7 @@ class Forecaster:
         if self._table is None:
             require(
                 self.fitted.data_options.get("path", True),
-                "This model was fitted on a frame in Python, which it does not keep. Pass the data: a frame, or data.path=FILE.",
+                "This model was fitted on a frame, which it does not keep. Pass a frame, or data.path=FILE.",
             )
             self._table = build(self.fitted.data_options, WindowDataModule, **options).load_table(
                 self.task.schema

@@ -6,7 +6,7 @@ samples: 25  # of a probabilistic adapter
 head_again: false  # refit MOMENT's head after the adapter
 descent:
   steps: 200
-  batch_size: 16
+  batch_size: null  # windows; by default as many as give the backbone about 128 series
   lr: 0.001
   weight_decay: 0.0
   check_every: 25

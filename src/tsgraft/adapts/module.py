@@ -21,6 +21,7 @@ from tsgraft.training.stage import ClosedForm, Descent, GradientDescent, Stage
 
 _SAMPLED_VALUES = 2**21  # latent values held at once when sampling
 _HEAD_SERIES = 4096
+_SERIES_A_STEP = 128
 _CHECK_SAMPLES = 2
 
 
@@ -56,10 +57,13 @@ class AdapterModule(ForecastModule):
             f"model.samples must be from 2 to 10,000, not {samples}.",
         )
         self.backbone, self.likelihood = backbone, likelihood
-        self.revin, self.head_again, self.descent = revin, head_again, Descent(**(descent or {}))
+        self.revin, self.head_again = revin, head_again
         self.adapter = adapter(pca_first or task.n_channels)
         if pca_first:
             self.adapter = Chain(Projection(task.n_channels, pca_first, "pca"), self.adapter)
+        given = {name: value for name, value in (descent or {}).items() if value is not None}
+        batch_size = max(2, min(32, _SERIES_A_STEP // self.adapter.latents))
+        self.descent = Descent(**{"batch_size": batch_size, **given})
         self.samples = samples if self.adapter.stochastic else 1
         if self.adapter.stochastic:
             self.latent_noise = FixedNoise(samples, task.context, self.adapter.latents)

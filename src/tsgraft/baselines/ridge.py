@@ -12,7 +12,7 @@ from tsgraft.training.distributed import share, total
 from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import ClosedForm, Stage
 
-_PENALTIES = [10 ** (power / 2) for power in range(-14, 3)]  # as shares of the inputs' mean square
+_PENALTIES = [10 ** (power / 2) for power in range(-12, 3)]  # as shares of the inputs' mean square
 _POOLED_ROWS = 40_000
 _OWN_ROWS = 6_000
 _MOST_OWN_MAPS = 64
@@ -87,9 +87,9 @@ class Ridge(ForecastModule):
             # One map serves all steps, so a gap takes the value before it, and an empty horizon is left out.
             inputs = inputs * ~change.isnan().all(-1, keepdim=True)
             left = carry_forward(change.mT).mT - inputs @ self.shared.to(inputs)
-            rows = torch.cat([inputs, left], -1).double()
+            rows = torch.cat([inputs, left], -1)
             rows = rows.flatten(0, 1)[None] if pooled else rows
-            sums.baddbmm_(rows[..., :size].mT, rows)
+            sums += rows[..., :size].mT @ rows
         sums = total(sums)
         return sums[..., :size], sums[..., size:]
 
@@ -110,15 +110,15 @@ class Ridge(ForecastModule):
     def _fit_shared(self, data: WindowDataModule) -> None:
         count = max(64, _POOLED_ROWS // self.task.n_targets)
         gram, cross = (part[0] for part in self._products(data.train.thinned(count), pooled=True))
-        held_out = [part[0] for part in self._products(data.val.thinned(count // 4), pooled=True)]
+        val_gram, val_cross = (part[0] for part in self._products(data.val.thinned(count // 4), pooled=True))
         best = []
         for basis, prior in self._settings():
             reduced = basis.T @ gram @ basis
             path = RidgePath(reduced, basis.T @ (cross - gram @ prior))
-            penalties = gram.new_tensor(_PENALTIES) * (reduced.diagonal().mean() + 1e-12)
-            maps = prior + basis @ path.weights(penalties)
-            error, pick = squared_error(maps, *held_out).min(0)
-            best.append((error.item(), maps[pick]))
+            maps = path.weights(gram.new_tensor(_PENALTIES) * (reduced.diagonal().mean() + 1e-12))
+            misfit = squared_error(maps, basis.T @ val_gram @ basis, basis.T @ (val_cross - val_gram @ prior))
+            weights = prior + basis @ maps[misfit.argmin()]
+            best.append((squared_error(weights, val_gram, val_cross).item(), weights))
         best.sort(key=lambda pair: pair[0])
         self.shared.copy_(torch.stack([weights for _, weights in best[:_AVERAGED]]).mean(0))
 
@@ -137,7 +137,7 @@ class Ridge(ForecastModule):
                 (lags - mean, mean),  # toward the window's mean
                 (torch.cat([lags + level, eye[:, context + 1 :]], 1), -level),  # toward the training mean
             ]
-        return [(basis, prior.expand(-1, self.task.horizon)) for basis, prior in settings]
+        return settings
 
     def _fit_own(self, data: WindowDataModule) -> None:
         gram, cross = self._products(data.train.thinned(_OWN_ROWS), pooled=False)
@@ -145,7 +145,7 @@ class Ridge(ForecastModule):
         path = RidgePath(gram, cross)
         size = gram.diagonal(dim1=1, dim2=2).mean(1) + 1e-12
         lowest = torch.zeros_like(size)
-        for penalty in _PENALTIES[6:]:
+        for penalty in _PENALTIES[4:]:
             maps = path.weights(penalty * size)
             error = squared_error(maps, *held_out)
             self.own[error < lowest] = maps[error < lowest].to(self.own)

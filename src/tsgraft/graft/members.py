@@ -16,7 +16,6 @@ from tsgraft.training.module import ForecastModule
 
 SPREAD_LEVELS = (0.1, 0.5, 0.9)
 _MOST_ADAPTED_CHANNELS = 64
-_SERIES_A_STEP = 128
 
 
 class Rootstock(AE):
@@ -27,8 +26,7 @@ class Rootstock(AE):
     def __init__(self, task: Task, backbone: Backbone, descent: Mapping[str, Any] | None) -> None:
         """Without `descent`, no adapter is tried."""
         self.tries_adapter = descent is not None and 1 < task.n_channels <= _MOST_ADAPTED_CHANNELS
-        batch_size = max(4, min(16, _SERIES_A_STEP // task.n_channels))
-        super().__init__(task, backbone, descent={"batch_size": batch_size, **(descent or {})})
+        super().__init__(task, backbone, descent=descent)
         self.adapter.requires_grad_(self.tries_adapter)
         self.register_buffer("adapted", torch.tensor(False))
 
