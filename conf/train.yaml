@@ -7,6 +7,7 @@ defaults:
   - accelerator: auto
   - logger: auto
   - experiment: null
+  - setting: null  # a data set with its horizon, as in the AdaPTS poster
   - search: null
 
 seed: 0

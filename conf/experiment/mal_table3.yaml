@@ -1,0 +1,9 @@
+# @package _global_
+# MAL's Table III: chaotic systems, 20 steps ahead.
+objective: val/rmse_raw
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      data: lorenz,double_pendulum,triple_pendulum
+      model: naive,lstm,esn,mal_reservoir

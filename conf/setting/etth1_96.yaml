@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /data: etth1
+data:
+  horizon: 96

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /data: illness
+data:
+  horizon: 24

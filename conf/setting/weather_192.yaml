@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /data: weather
+data:
+  horizon: 192
