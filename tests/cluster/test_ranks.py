@@ -30,6 +30,8 @@ MODELS = {
     "mal": ["model=mal", "model.lags=2", *GROWTH],
     "graft": ["model=graft", "model.companions=[]", "model.descent.steps=30", "trainer.effort=0.2"],
     "reservoir": ["model=mal_reservoir", "model.hidden=20", "model.embedding=4", "model.max_blocks=2"],
+    "lstm": ["model=lstm", "model.hidden=4", "trainer.effort=0.01"],
+    "esn": ["model=esn", "model.states=10"],
     "ridge": ["model=ridge"],
 }
 

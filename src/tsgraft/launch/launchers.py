@@ -60,20 +60,28 @@ class Launcher:
             from tsgraft.launch.submitting import submit
 
             yield from submit(folders, self.kind, self.options, home, alone)
-        elif self.kind == "joblib" and not alone:
-            yield from self._with_joblib(folders)
+        elif (workers := min(self._workers(), len(folders))) > 1 and not alone:
+            yield from self._with_joblib(folders, workers)
         else:
-            if self.kind == "joblib":
+            if workers > 1:
                 print("Each job takes several devices, so the jobs run one after another.", file=sys.stderr)
             for folder in folders:
                 attempt(folder)
                 yield folder
 
-    def _with_joblib(self, folders: Sequence[RunFolder]) -> Iterator[RunFolder]:
-        from joblib import Parallel, delayed, effective_n_jobs
+    def _workers(self) -> int:
+        if self.kind != "joblib":
+            return 1
+
+        from joblib import effective_n_jobs
+
+        require(self.options["n_jobs"], "hydra.launcher.n_jobs must not be 0.")
+        return effective_n_jobs(self.options["n_jobs"])
+
+    def _with_joblib(self, folders: Sequence[RunFolder], workers: int) -> Iterator[RunFolder]:
+        from joblib import Parallel, delayed
         from joblib.externals.loky import BrokenProcessPool
 
-        workers = min(effective_n_jobs(self.options["n_jobs"]), len(folders))
         waiting = list(folders)
 
         def in_pool(some: list[RunFolder], size: int) -> Iterator[RunFolder]:

@@ -35,7 +35,7 @@ def search(sweep: Sweep, options: DictConfig) -> None:
 
     sweep.recall([overrides(trial) for trial in study.trials if trial.state.is_finished()])
     while True:
-        batch = study.get_trials(states=(TrialState.RUNNING,))
+        batch: list[Any] = study.get_trials(states=(TrialState.RUNNING,))
         for _ in range(min(options.n_jobs - len(batch), options.n_trials - len(study.trials))):
             # Seeded by the trial's number, a resumed study proposes what an unbroken one would.
             seed = options.sampler.seed if options.sampler.seed is not None else first.config["seed"]

@@ -33,20 +33,18 @@ class Sweep:
         for overrides in self.trials:
             self.job(overrides)
         self.name = self._name()
-        self.path = Path(
-            planner.compose(self.trials[0]).hydra.sweep.dir.replace("{name}", self.name)
-        ).absolute()
+        place = planner.compose(self.trials[0]).hydra.sweep.dir.replace("{name}", self.name)
+        self.path = Path(place).expanduser().absolute()
         self.folders: list[RunFolder] = []  # of this command's jobs, so far
         self.announced = False
         self.held = {folder: folder.job.identity for folder in RunFolder.all_under(self.path)}
 
     def _name(self) -> str:
-        """The same for the same jobs, wherever they run and log."""
+        """The same for the same jobs, wherever they run."""
         asked = [
             str(override.input_line)
             for override in self.overrides
-            if override.is_sweep_override()
-            or not override.key_or_group.startswith(("hydra", "logger", "accelerator"))
+            if override.is_sweep_override() or not override.key_or_group.startswith(("hydra", "accelerator"))
         ]
         words = re.sub(r"\W", "", "_".join(key.rpartition(".")[2] for key in self.swept[:3])) or "sweep"
         return f"{words}-{short_hash(sorted(asked))}"
@@ -94,7 +92,9 @@ class Sweep:
         same = [folder for folder, held in self.held.items() if held == identity and folder not in taken]
         if same:
             return same[0]
-        folder = next(f for f in self._candidates(overrides) if f not in self.held and not f.has_results)
+        folder = next(
+            f for f in self._candidates(overrides) if not (f in self.held or f.holds_run or f.has_results)
+        )
         self.held[folder] = identity
         return folder
 

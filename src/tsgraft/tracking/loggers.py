@@ -43,7 +43,8 @@ class Tracker:
 @contextmanager
 def tracking(config: dict[str, Any], folder: RunFolder | None) -> Iterator[Tracker]:
     """Only rank 0 logs. Without a run folder nothing is logged, unless a logger was chosen."""
-    rank_zero_only.rank = rank()  # Lightning guessed it at import, from variables that may be another job's
+    # Lightning guessed the rank at import, before the ranks were known.
+    rank_zero_only.rank = rank()  # type: ignore[attr-defined]
     tracker, succeeded = _tracker(config, folder), False
     try:
         yield tracker

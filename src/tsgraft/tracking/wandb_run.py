@@ -93,7 +93,7 @@ class WandbTracker(Tracker):
 
 
 def _start(description: dict[str, Any], offline: bool) -> Any:
-    def start(mode: str) -> Any:
+    def start(mode: Any) -> Any:
         if mode != "online":
             os.environ.setdefault(
                 "WANDB_ERROR_REPORTING", "false"

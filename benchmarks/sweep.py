@@ -1,0 +1,69 @@
+"""Times a sweep of six grafts against the same six as cold runs, each in a new process with an empty cache.
+
+    python -m benchmarks.sweep
+
+The jobs differ only in the blocks that follow the backbones. The adapter is off: it comes before a backbone,
+so its passes cannot be shared.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from itertools import product
+from pathlib import Path
+
+from benchmarks.backbones import hardware, peak_flops
+
+FIXED = ["model=graft", "model.adapt=[]", "data=demo", "data.rows=1500", "accelerator=cpu"]
+GRID = {"model.network.hidden": ("8", "16"), "model.growth.max_blocks": ("1", "2", "3")}
+
+
+def cpu_seconds(cache: Path, *overrides: str) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    environment = os.environ | {"TSGRAFT_CACHE": str(cache), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "tsgraft", "train", *FIXED, *overrides]
+    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def error_on_test(folder: Path) -> float:
+    return json.loads((folder / "metrics.json").read_text())["test/mse"]
+
+
+def main() -> None:
+    jobs = list(product(*([f"{key}={value}" for value in values] for key, values in GRID.items())))
+    grid = [f"{key}={','.join(values)}" for key, values in GRID.items()]
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        cold = sum(
+            cpu_seconds(root / f"cache{number}", *job, f"hydra.run.dir={root}/cold/{number}")
+            for number, job in enumerate(jobs)
+        )
+        sweep, again = (
+            cpu_seconds(root / "cache", "-m", *grid, f"hydra.sweep.dir={root}/sweep") for _ in range(2)
+        )
+        gap = max(
+            abs(error_on_test(root / f"cold/{n}") - error_on_test(root / f"sweep/{n}"))
+            for n in range(len(jobs))
+        )
+    costs = {
+        "six cold runs": cold,
+        "one sweep, from an empty cache": sweep,
+        "the finished sweep again": again,
+    }
+    table = {
+        "title": f"A sweep against cold runs: {' '.join(FIXED + grid)}. Test MSEs differ by at most {gap:.1g}",
+        "columns": ["", "CPU s", "share of the cold runs"],
+        "rows": [[name, round(cost, 1), round(cost / cold, 2)] for name, cost in costs.items()],
+    }
+    result = {"command": "python -m benchmarks.sweep", "hardware": hardware(peak_flops()), "tables": [table]}
+    (Path(__file__).parent / "results" / "sweep.json").write_text(json.dumps(result, indent=2) + "\n")
+    print(*table["rows"], sep="\n")
+
+
+if __name__ == "__main__":
+    main()
