@@ -130,7 +130,7 @@ def test_each_task_stops_by_itself_and_the_summary_is_true(watched):
     torch.testing.assert_close(
         errors[-1], (grower.network(val.inputs) - val.target).square().mean((1, 2)).sqrt()
     )
-    for task, (first, *_, last) in zip(grower.summary, errors.T.square(), strict=True):
+    for task, (first, *_, last) in zip(grower.summary, errors.T.square().tolist(), strict=True):
         assert task["validation_loss"][0] == pytest.approx(first, rel=1e-3)
         assert task["validation_loss"][-1] == pytest.approx(last, rel=1e-3)
 

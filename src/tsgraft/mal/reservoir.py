@@ -54,6 +54,7 @@ class ReservoirStage(GrowthStage):
         self.ridge = JointRidge()
         self.penalties: list[float] = []
 
+    @torch.no_grad()
     def step(self, batch: Tensor) -> dict[str, float]:
         self.solutions = {}
         for block in self.network.candidates:
