@@ -126,12 +126,12 @@ def masks() -> dict[str, Any]:
 
 
 def ablation() -> dict[str, Any]:
-    seeds = {"drivers": SEEDS, "google_flu": SEEDS[:1], "sh_traffic": SEEDS[:1]}
+    seeds = {"drivers": SEEDS, "google_flu": SEEDS[:1]}
     rows = [
         [name, *(rounded(mean(measured(d, "mal", s, *changes)["rmse"] for s in seeds[d])) for d in seeds)]
         for name, changes in ABLATIONS.items()
     ]
-    columns = ["variant", "generated drivers, 3 seeds", "google_flu, seed 0", "sh_traffic, seed 0"]
+    columns = ["variant", "generated drivers, 3 seeds", "google_flu, seed 0"]
     return table("Ablation: test RMSE", columns, rows)
 
 

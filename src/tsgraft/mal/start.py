@@ -81,7 +81,7 @@ class SeasonalRidge(nn.Module):
         values = self._transformed(batch.context[..., : self.task.n_targets], batch)
         anomaly = carry_forward(values - profile[:, :length]).flip(1)
         inputs = torch.cat([anomaly[:, :1], -anomaly.diff(dim=1)], 1)
-        return inputs.permute(2, 0, 1), (profile[:, length:] + anomaly[:, :1]).permute(2, 0, 1)
+        return inputs.permute(2, 0, 1).contiguous(), (profile[:, length:] + anomaly[:, :1]).permute(2, 0, 1)
 
     def forward(self, batch: Windows) -> Tensor:
         inputs, persisting = self._inputs(batch)
@@ -137,10 +137,13 @@ class SeasonalRidge(nn.Module):
         distinct = np.zeros(len(ticks), bool)
         distinct[np.unique(windows.cutoffs[:, None] + shifts, return_index=True)[1]] = True
         design = torch.cat([waves, covariates], 1).double()
-        usable = ~values.isnan() & torch.from_numpy(distinct).to(values.device)[:, None]
-        patterns, pattern_of = usable.unique(dim=1, return_inverse=True)
-        for number, pattern in enumerate(patterns.T):
-            alike, terms = pattern_of == number, design[pattern]
+        usable = (~values.isnan()).cpu().numpy().T & distinct
+        groups: dict[bytes, list[int]] = {}  # targets with the same gaps share one solve
+        for target, pattern in enumerate(usable):
+            groups.setdefault(pattern.tobytes(), []).append(target)
+        for alike in groups.values():
+            pattern = torch.from_numpy(usable[alike[0]])
+            terms = design[pattern]
             path = RidgePath(terms.T @ terms, terms.T @ values[:, alike][pattern])
             self.profile[:, alike] = agreed(path.weights(_PROFILE_PENALTY)).to(self.profile)
 
