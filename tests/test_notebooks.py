@@ -41,5 +41,5 @@ def test_notebook_is_stored_without_outputs(name):
 def test_notebook_runs_quietly_and_shows_tables_and_figures(executed, name):
     outputs = [output for cell in executed[name] for output in cell.outputs]
     printed = [output.text for output in outputs if output.output_type == "stream"]
-    assert [text for text in printed if "IProgress" not in text] == []  # tqdm's plea for ipywidgets
+    assert printed == []
     assert {"text/html", "image/svg+xml"} <= {kind for output in outputs for kind in output.get("data", ())}

@@ -1,2 +1,4 @@
 defaults: [linear_ae, _self_]
 hidden: [128, 128]
+descent:
+  lr: 0.001

@@ -4,3 +4,5 @@ layers: 2
 hidden: [64]
 affine: false  # put the couplings between affine maps, which allows latents and dropout
 dropout: 0.0
+descent:
+  lr: 0.001

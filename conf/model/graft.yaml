@@ -3,7 +3,7 @@ companions: [chronos_bolt]  # backbones beside the one that `backbone` names
 adapt: [ttm]  # backbones to try an affine adapter on; it costs three forecasts a training series
 descent:
   steps: 120
-  lr: 0.001
+  lr: 0.003
   check_every: 20
   patience: 2
   check_series: 1024

@@ -1,5 +1,6 @@
 """Multivariate probabilistic forecasting on frozen foundation models."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from tsgraft.errors import TsgraftError
@@ -14,7 +15,11 @@ __all__ = ["TsgraftError", "__version__", "fit", "load"]
 def __getattr__(name: str) -> Any:
     # Imported on use, so that `tsgraft --help` does not wait for torch.
     if name in ("fit", "load"):
-        from tsgraft import api
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "IProgress not found"
+            )  # of Lightning's bars, which are not used
+            from tsgraft import api
 
         return getattr(api, name)
     raise AttributeError(f"module 'tsgraft' has no attribute {name!r}")

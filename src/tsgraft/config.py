@@ -198,9 +198,12 @@ def literal(value: Any) -> Any:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
+def check_backbones(key: str, names: Any) -> None:
+    require(isinstance(names, list), f"{key} must be a list, such as [chronos_bolt] or [], not {names}.")
+    for name in names:
+        known = choices("backbone")
+        require(name in known, unknown(f"{name} in {key} is not a backbone", str(name), known))
+
+
 def backbone_options(name: str) -> Config:
-    require(
-        name in choices("backbone"),
-        unknown(f"{name} in model.companions is not a backbone", name, choices("backbone")),
-    )
     return plain(compose([], f"backbone/{name}"))["backbone"]

@@ -17,7 +17,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from tsgraft import store
 from tsgraft.building import build
-from tsgraft.config import Config, backbone_options
+from tsgraft.config import Config, backbone_options, check_backbones
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.errors import TsgraftError, require
 from tsgraft.files import write_json, write_table
@@ -108,7 +108,9 @@ def fit(
 def _recipe(config: Config) -> Recipe:
     model = dict(config["model"])
     backbones = [config["backbone"]]
-    for options in map(backbone_options, model.pop("companions", None) or ()):
+    check_backbones("model.adapt", model.get("adapt", []))
+    check_backbones("model.companions", companions := model.pop("companions", []))
+    for options in map(backbone_options, companions):
         if options not in backbones:
             backbones.append(options)
     backbones = [options | {"precision": config["accelerator"]["precision"]} for options in backbones]

@@ -12,6 +12,7 @@ from tsgraft.forecast import SCORED_LEVELS, interpolate
 LEVELS = (0.005, 0.01, 0.025, *SCORED_LEVELS, 0.975, 0.99, 0.995)
 _KNOTS = torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))
 _MEDIAN = [LEVELS.index(0.5)]
+_MIDDLE = [LEVELS.index(0.3), LEVELS.index(0.7)]
 _STEP_GROUPS = 6
 _STEPS_A_GROUP = 6  # neighbouring steps say much the same, so no more are read
 _PRIOR_ERRORS = 8
@@ -75,7 +76,9 @@ def _steadied(scores: np.ndarray, independent: float) -> np.ndarray:
     shared = size * _conformal(scaled[None, :: 1 + scaled.size // 2**16])
     doubt = _PRIOR_ERRORS / (_PRIOR_ERRORS + independent)
     quantiles = np.where(size > 0, own + doubt * (shared - own), own)
-    quantiles -= doubt * (quantiles + quantiles[:, ::-1]) / 2
+    # A bias far beyond the errors' spread is no accident, and stays.
+    slack = np.ptp(quantiles[:, _MIDDLE], axis=1, keepdims=True)
+    quantiles -= doubt * np.clip((quantiles + quantiles[:, ::-1]) / 2, -slack, slack)
     median = quantiles[:, _MEDIAN]
     return median + (quantiles - median) * (1 + _WIDENING / independent)
 

@@ -2,22 +2,23 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tsgraft import config as configuration
 from tsgraft.errors import require
 from tsgraft.files import as_spreadsheet_text, check_table_path, write_table
 
 if TYPE_CHECKING:
+    from tsgraft.data.table import Table
     from tsgraft.forecaster import Forecaster
 
 
 def forecast(arguments: list[str]) -> None:
-    config, forecaster, path, options = _loaded(arguments, "forecast")
+    config, forecaster, data = _loaded(arguments, "forecast")
     if config["paths"]:
-        table = forecaster.sample(path, config["paths"], **options)
+        table = forecaster.sample(data, config["paths"])
     else:
-        table = forecaster.predict(path, config["quantiles"], **options)
+        table = forecaster.predict(data, config["quantiles"])
     if config["output"] is None:
         as_spreadsheet_text(table).to_csv(sys.stdout, index=False)
     else:
@@ -26,7 +27,7 @@ def forecast(arguments: list[str]) -> None:
 
 
 def evaluate(arguments: list[str]) -> None:
-    config, forecaster, path, options = _loaded(arguments, "evaluate")
+    config, forecaster, data = _loaded(arguments, "evaluate")
 
     import pandas as pd
 
@@ -36,7 +37,7 @@ def evaluate(arguments: list[str]) -> None:
     tables: list[pd.DataFrame] | None = None if config["output"] is None else []
     with showing():
         evaluation = forecaster.evaluate(
-            forecaster.test_windows(path, config["stride"], **options), config["quantiles"], tables
+            forecaster.test_windows(data, config["stride"]), config["quantiles"], tables
         )
     print_scores(evaluation.scores("test"))
     if tables:
@@ -44,9 +45,7 @@ def evaluate(arguments: list[str]) -> None:
         print(f"Wrote {sum(map(len, tables)):,} rows to {config['output']}")
 
 
-def _loaded(
-    arguments: list[str], command: str
-) -> tuple[configuration.Config, "Forecaster", str | None, dict[str, Any]]:
+def _loaded(arguments: list[str], command: str) -> tuple[configuration.Config, "Forecaster", "Table"]:
     config = configuration.plain(
         configuration.compose([text for text in arguments if text != "data=file"], command)
     )
@@ -81,4 +80,7 @@ def _loaded(
         available.get(device),
         f"device={device} is not available here. The choices are: auto, {', '.join(filter(available.get, available))}.",
     )
-    return config, forecaster.to(device), None if path is None else str(path), options
+    table = forecaster.read(None if path is None else str(path), **options)
+    for note in table.notes:
+        print(note, file=sys.stderr)
+    return config, forecaster.to(device), table

@@ -35,17 +35,19 @@ class StepFeatures(nn.Module):
     def __len__(self) -> int:
         return len(self.own_names) + 2 * self.leads
 
-    def lead(self, target: int, feature: int) -> tuple[str, int] | None:
-        """The channel and lag behind a feature, where it is another channel's."""
-        place = feature - len(self.own_names)
-        if place < 0:
-            known = feature >= len(self.own_names) - len(self.task.schema.known)
-            return (self.own_names[feature], 0) if known else None
-        return self.task.schema.channels[int(self.sources[target, place])], int(self.lags[target, place])
+    def origins(self) -> tuple[Tensor, Tensor]:
+        """[target, feature] each: the other channel behind a feature (−1 for none), and its lag."""
+        own = self.sources.new_full((len(self.sources), len(self.own_names)), -1)
+        if known := len(self.task.schema.known):
+            own[:, -known:] = torch.arange(self.task.n_channels - known, self.task.n_channels)
+        return torch.cat([own, self.sources], 1), torch.cat([0 * own, self.lags], 1)
 
     def names(self, target: int) -> list[str]:
-        leads = (self.lead(target, feature) for feature in range(len(self.own_names), len(self)))
-        return [*self.own_names, *(f"{lead[0]}, {lead[1]} back" for lead in leads if lead)]
+        leads = zip(self.sources[target].tolist(), self.lags[target].tolist(), strict=True)
+        return [
+            *self.own_names,
+            *(f"{self.task.schema.channels[source]}, {lag} back" for source, lag in leads),
+        ]
 
     def fit(self, windows: Windows, members: Tensor, blend: Tensor) -> None:
         """Pick the leads and the features' sizes on training windows."""

@@ -17,6 +17,7 @@ from tsgraft.data.windows import Task, Windows
 from tsgraft.errors import require
 from tsgraft.forecast import Forecast
 from tsgraft.graft.blend import Blend
+from tsgraft.graft.credit import helpers
 from tsgraft.graft.features import StepFeatures
 from tsgraft.graft.members import SPREAD_LEVELS, Rootstock, assemble
 from tsgraft.mal.callback import GrowthCallback
@@ -186,6 +187,8 @@ class Graft(ForecastModule):
             kept.remove(min(costly)[1])
         self.weights.zero_()[..., kept] = blend.weights(kept).to(self.weights)
         used = self._in_use()
+        for stage in self.findings.get("gains", ()):  # an adapter goes with its backbone
+            stage["kept"] &= stage["stage"].removeprefix("adapter on ") in used
         best = min(self._note(name, f.mean, None, name in used) for name, f in forecasts.items())
         self._note("blend", self._blended(forecasts)[1], best, True)
         self.findings["weights"] = dict(zip(names, self.weights.mean((0, 1)).tolist(), strict=True))
@@ -195,8 +198,10 @@ class Graft(ForecastModule):
         windows = data.train.thinned(int(np.clip(self.residual_series // self.task.n_targets, 64, 1024)))
         train = self._blended({name: self.forecast(windows, self._members[name]) for name in self._in_use()})
         self.features.fit(windows, *train)
-        val = self._blended(self._validation(self._in_use()))
-        return self._cells(windows, *train), self._cells(self._sample, *val)
+        return self._cells(windows, *train), self._validation_cells()
+
+    def _validation_cells(self) -> Examples:
+        return self._cells(self._sample, *self._blended(self._validation(self._in_use())))
 
     def _cells(self, windows: Windows, members: Tensor, blend: Tensor) -> Examples:
         room = min(
@@ -212,20 +217,10 @@ class Graft(ForecastModule):
         return Examples.cat(parts)
 
     def _note_growth(self, summary: list[dict[str, Any]]) -> None:
-        targets = self.task.schema.targets
-        helpers: dict[str, list[dict[str, Any]]] = {}
-        for target, grown in enumerate(summary):
-            strongest: dict[str, dict[str, Any]] = {}
-            for feature, weight in sorted(
-                (pair for b in grown["blocks"] for pair in b["mask"]), key=lambda pair: -pair[1]
-            ):
-                if lead := self.features.lead(target, feature):
-                    strongest.setdefault(lead[0], {"channel": lead[0], "lag": lead[1], "weight": weight})
-            if strongest:
-                helpers[targets[target]] = [*strongest.values()]
-        self.findings["helpers"] = helpers
+        val = self._validation_cells() if self.network.depth else None
+        self.findings["helpers"] = helpers(self.network, self.features, val, summary) if val else {}
         named = [grown | {"feature_names": self.features.names(n)} for n, grown in enumerate(summary)]
-        self.findings["mal"] = describe(self.network, named, targets, features=())
+        self.findings["mal"] = describe(self.network, named, self.task.schema.targets, features=())
         forecast = self.validation_forecast()
         self._note(
             "grown blocks", forecast.mean, self.findings["gains"][-1]["val_mse"], bool(self.network.depth)

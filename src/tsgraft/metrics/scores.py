@@ -88,11 +88,12 @@ class QuantileScores(CellMetric):
         observed = ~target.isnan()
         over = forecast.at(SCORED_LEVELS) - target[..., None]  # NaN where missing, and NaN compares as false
         deciles = over[..., _DECILE_COLUMNS]
+        rounding = 4 * torch.finfo(over.dtype).eps * target.abs().clamp(min=1)  # an exact forecast is a hit
         low, high = deciles[..., 0], deciles[..., -1]
         self._add(
             count=observed,
-            below=deciles >= 0,
-            covered=(low <= 0) & (high >= 0),
+            below=deciles >= -rounding[..., None],
+            covered=(low <= rounding) & (high >= -rounding),
             width=(high - low).nan_to_num(),
         )
         over.masked_fill_(~observed[..., None], 0)

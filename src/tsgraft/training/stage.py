@@ -92,7 +92,10 @@ class Descent:
 
 
 class GradientDescent(Stage):
-    """AdamW on random windows for a budget of steps. The untrained weights compete for the best."""
+    """AdamW on random windows for a budget of steps. The untrained weights compete for the best.
+
+    Batches are small and noisy, so checks judge a running average of the weights.
+    """
 
     def __init__(
         self,
@@ -121,6 +124,7 @@ class GradientDescent(Stage):
     def start(self) -> None:
         self._keep(self.score())
         self.first_score = self.best_score
+        self.average = [parameter.detach().clone() for parameter in self.parameters]
 
     def draw(self, random: np.random.Generator) -> Windows:
         return self.windows[random.integers(len(self.windows), size=self.settings.batch_size)]
@@ -134,20 +138,30 @@ class GradientDescent(Stage):
             loss.backward()
         sum_gradients(self.parameters)
         require(
-            nn.utils.clip_grad_norm_(self.parameters, 1.0).isfinite(),  # of the summed gradients: all ranks agree
+            nn.utils.clip_grad_norm_(
+                self.parameters, 1.0
+            ).isfinite(),  # of the summed gradients: all ranks agree
             f"The loss or its gradient is not finite at step {self.steps + 1} of the stage {self.name!r}. "
             "Lower model.descent.lr, or look for extreme values in the data.",
         )
         self.optimizer.step()
         self.steps += 1
+        for average, parameter in zip(self.average, self.parameters, strict=True):
+            average.lerp_(parameter.detach(), min(1, 2 / min(self.check_every, self.steps + 1)))
         if self.steps % self.check_every and self.steps < self.budget:
             return {}
+        self._swap_average()
         score = self.score()
         self.stale_checks += 1
         if score < self.best_score * (1 - self.settings.min_gain):
             self._keep(score)
+        self._swap_average()
         self.done = self.steps >= self.budget or self.stale_checks >= self.settings.patience
         return {"loss": total(loss.detach()).item(), "val_mse": score}
+
+    def _swap_average(self) -> None:
+        for place, parameter in enumerate(self.parameters):
+            parameter.data, self.average[place] = self.average[place], parameter.data
 
     def _keep(self, score: float) -> None:
         self.best_score, self.best_step, self.stale_checks = score, self.steps, 0
@@ -159,7 +173,7 @@ class GradientDescent(Stage):
             name: getattr(self, name) for name in ("steps", "best_step", "first_score", "best_score")
         }
 
-    _KEPT = ("steps", "stale_checks", "first_score", "best_score", "best_step", "best", "done")
+    _KEPT = ("steps", "stale_checks", "first_score", "best_score", "best_step", "best", "average", "done")
 
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._KEPT} | {"optimizer": self.optimizer.state_dict()}
@@ -168,3 +182,4 @@ class GradientDescent(Stage):
         self.optimizer.load_state_dict(state["optimizer"])
         for name in self._KEPT:
             setattr(self, name, state[name])
+        self.average = [saved.to(live) for saved, live in zip(self.average, self.parameters, strict=True)]
