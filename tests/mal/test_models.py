@@ -39,7 +39,7 @@ def test_default_masks_keep_three_drivers_among_fifty(driven):
     kept = {findings["features"][i].removeprefix("Δ ") for i in findings["targets"][0]["features"]}
     assert {*DRIVERS} <= kept
     assert len({name for name in kept if name.startswith("x")} - {*DRIVERS}) <= 0.1 * 47
-    assert driven.score()["test/rmse_raw"] < 0.5  # the noise gives 0.3, and the best linear map 0.95
+    assert driven.score()["test/rmse_raw"] < 0.5  # the noise gives 0.3, and the best linear map 0.94
 
 
 def test_default_settings_prune_connections(driven):
