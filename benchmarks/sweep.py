@@ -43,18 +43,12 @@ def main() -> None:
             cpu_seconds(root / f"cache{number}", *job, f"hydra.run.dir={root}/cold/{number}")
             for number, job in enumerate(jobs)
         )
-        sweep, again = (
-            cpu_seconds(root / "cache", "-m", *grid, f"hydra.sweep.dir={root}/sweep") for _ in range(2)
-        )
+        sweep = cpu_seconds(root / "cache", "-m", *grid, f"hydra.sweep.dir={root}/sweep")
         gap = max(
             abs(error_on_test(root / f"cold/{n}") - error_on_test(root / f"sweep/{n}"))
             for n in range(len(jobs))
         )
-    costs = {
-        "six cold runs": cold,
-        "one sweep, from an empty cache": sweep,
-        "the finished sweep again": again,
-    }
+    costs = {"six cold runs": cold, "one sweep, from an empty cache": sweep}
     table = {
         "title": f"A sweep against cold runs: {' '.join(FIXED + grid)}. Test MSEs differ by at most {gap:.1g}",
         "columns": ["", "CPU s", "share of the cold runs"],

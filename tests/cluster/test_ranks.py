@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import tsgraft as api
+from tests.backbones.tiny import tiny_moment
 from tests.series import autoregressive, frame_of
 from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, findings, scores
 from tests.tracking.offline import runs_in
@@ -30,6 +31,7 @@ MODELS = {
     "mal": ["model=mal", "model.lags=2", *GROWTH],
     "graft": ["model=graft", "model.companions=[]", "model.descent.steps=30", "trainer.effort=0.2"],
     "reservoir": ["model=mal_reservoir", "model.hidden=20", "model.embedding=4", "model.max_blocks=2"],
+    "moment": ["model=pca", "backbone=moment", "backbone.head_series=64"],
     "lstm": ["model=lstm", "model.hidden=4", "trainer.effort=0.01"],
     "esn": ["model=esn", "model.states=10"],
     "ridge": ["model=ridge"],
@@ -50,7 +52,7 @@ def fit_and_score_all(folder, backbone):
     torch.set_num_threads(1)
     results = {}
     for name in MODELS:
-        fitted = fit(name, backbone, "ddp_cpu")
+        fitted = fit(name, [f"backbone.name={folder}/weights"] if name == "moment" else backbone, "ddp_cpu")
         if rank() == 0:
             fitted.save(folder / name)
         results[name] = {
@@ -67,6 +69,7 @@ def fit_and_score_all(folder, backbone):
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory, tiny_backbone):
     folder = tmp_path_factory.mktemp("ranks")
+    tiny_moment(folder / "weights", context=32)
     assert run_ranks(2, fit_and_score_all, folder, tiny_backbone) == 0
     return folder, *(torch.load(folder / f"{number}.pt") for number in range(2))
 
