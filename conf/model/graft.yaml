@@ -11,6 +11,7 @@ folds: 3  # a stage must help in most of this many consecutive parts of validati
 min_weight: 0.05  # a backbone that earns less is not run again
 leads: 3  # other channels offered to a target's blocks: this many by level, and as many by change
 residual_series: 2048  # training series that the backbones forecast, for the blocks to learn from
+refit: true  # at the end, the ridge learns from the validation rows too
 network:
   lags: 2
   hidden: 16

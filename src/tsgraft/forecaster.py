@@ -42,7 +42,9 @@ class Forecaster:
 
     def __repr__(self) -> str:
         name, task = type(self.model).__name__, self.task
-        return f"<{name} forecaster: {task.n_targets} targets, context {task.context}, horizon {task.horizon}>"
+        return (
+            f"<{name} forecaster: {task.n_targets} targets, context {task.context}, horizon {task.horizon}>"
+        )
 
     @property
     def metrics(self) -> dict[str, float]:

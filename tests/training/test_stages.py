@@ -26,7 +26,7 @@ def build(tiny_backbone):
                 "train_steps": 40,
                 "tune_steps": 5,
             }
-            return Graft(data.task, [backbone], descent=descent, growth=growth), data
+            return Graft(data.task, [backbone], descent=descent, growth=growth, refit=False), data
         return (VAE(data.task, backbone, descent=descent) if family == "vae" else Ridge(data.task)), data
 
     return build

@@ -30,15 +30,20 @@ class Ridge(ForecastModule):
     shared: Tensor
     own: Tensor
     on_logs: Tensor
+    picks: Tensor  # the setting and penalty of each averaged map
+    own_penalty: Tensor  # infinite for a target without a correction
 
-    def __init__(self, task: Task, per_target: bool = True) -> None:
+    def __init__(self, task: Task, per_target: bool = True, refit: bool = False) -> None:
         super().__init__(task)
+        self.refit = refit
         inputs = task.context + 2 + len(task.schema.calendar_names)
         self.per_target = per_target and task.n_targets <= _MOST_OWN_MAPS
         self.register_buffer("shared", torch.zeros(inputs, task.horizon))
         self.register_buffer(
             "own", torch.zeros(task.n_targets if self.per_target else 1, inputs, task.horizon)
         )
+        self.register_buffer("picks", torch.zeros(_AVERAGED, 2, dtype=torch.int64))
+        self.register_buffer("own_penalty", torch.full((len(self.own),), torch.inf))
         self.register_buffer("on_logs", torch.tensor(False))
         self._on_logs = False  # read without waiting for the device
         self.register_load_state_dict_post_hook(
@@ -97,7 +102,6 @@ class Ridge(ForecastModule):
         fits = []
         for self._on_logs in (False, True) if self.task.counts else (False,):  # noqa: B020
             self.shared.zero_()
-            self.own.zero_()
             self._fit_shared(data)
             if self.per_target:
                 self._fit_own(data)
@@ -107,20 +111,34 @@ class Ridge(ForecastModule):
             )
         self.load_state_dict(min(fits, key=lambda fit: fit[0])[1])
 
+    def refit_on(self, windows: Windows) -> None:
+        self.shared.zero_()
+        products, settings = self._pooled(windows), self._settings()
+        maps = [
+            settings[setting][1]
+            + settings[setting][0] @ _reduced_maps(*products, *settings[setting])[penalty]
+            for setting, penalty in self.picks.tolist()
+        ]
+        self.shared.copy_(torch.stack(maps).mean(0))
+        if self.own_penalty.isfinite().any():
+            path, size = self._own_path(windows)
+            self.own.copy_(path.weights(self.own_penalty * size))
+
+    def _pooled(self, windows: Windows, rows: int = _POOLED_ROWS) -> tuple[Tensor, Tensor]:
+        gram, cross = self._products(windows.thinned(max(32, rows // self.task.n_targets)), pooled=True)
+        return gram[0], cross[0]
+
     def _fit_shared(self, data: WindowDataModule) -> None:
-        count = max(64, _POOLED_ROWS // self.task.n_targets)
-        gram, cross = (part[0] for part in self._products(data.train.thinned(count), pooled=True))
-        val_gram, val_cross = (part[0] for part in self._products(data.val.thinned(count // 4), pooled=True))
+        products, (val_gram, val_cross) = self._pooled(data.train), self._pooled(data.val, _POOLED_ROWS // 4)
         best = []
-        for basis, prior in self._settings():
-            reduced = basis.T @ gram @ basis
-            path = RidgePath(reduced, basis.T @ (cross - gram @ prior))
-            maps = path.weights(gram.new_tensor(_PENALTIES) * (reduced.diagonal().mean() + 1e-12))
+        for setting, (basis, prior) in enumerate(self._settings()):
+            maps = _reduced_maps(*products, basis, prior)
             misfit = squared_error(maps, basis.T @ val_gram @ basis, basis.T @ (val_cross - val_gram @ prior))
-            weights = prior + basis @ maps[misfit.argmin()]
-            best.append((squared_error(weights, val_gram, val_cross).item(), weights))
-        best.sort(key=lambda pair: pair[0])
-        self.shared.copy_(torch.stack([weights for _, weights in best[:_AVERAGED]]).mean(0))
+            weights = prior + basis @ maps[penalty := int(misfit.argmin())]
+            best.append((squared_error(weights, val_gram, val_cross).item(), (setting, penalty), weights))
+        _, picks, kept = zip(*sorted(best, key=lambda fit: fit[0])[:_AVERAGED], strict=True)
+        self.picks.copy_(torch.tensor(picks))
+        self.shared.copy_(torch.stack(kept).mean(0))
 
     def _settings(self) -> list[tuple[Tensor, Tensor]]:
         """Each setting's inputs as mixes of the full set, and the map that its penalty shrinks toward."""
@@ -139,14 +157,23 @@ class Ridge(ForecastModule):
             ]
         return settings
 
+    def _own_path(self, windows: Windows) -> tuple[RidgePath, Tensor]:
+        gram, cross = self._products(windows.thinned(_OWN_ROWS), pooled=False)
+        return RidgePath(gram, cross), gram.diagonal(dim1=1, dim2=2).mean(1) + 1e-12
+
     def _fit_own(self, data: WindowDataModule) -> None:
-        gram, cross = self._products(data.train.thinned(_OWN_ROWS), pooled=False)
+        path, size = self._own_path(data.train)
         held_out = self._products(data.val.thinned(_OWN_ROWS // 4), pooled=False)
-        path = RidgePath(gram, cross)
-        size = gram.diagonal(dim1=1, dim2=2).mean(1) + 1e-12
-        lowest = torch.zeros_like(size)
-        for penalty in _PENALTIES[4:]:
-            maps = path.weights(penalty * size)
-            error = squared_error(maps, *held_out)
-            self.own[error < lowest] = maps[error < lowest].to(self.own)
-            lowest = torch.minimum(lowest, error)
+        penalties = size.new_tensor([torch.inf, *_PENALTIES[4:]])
+        misfits = torch.stack(
+            [squared_error(path.weights(penalty * size), *held_out) for penalty in penalties]
+        )
+        self.own_penalty.copy_(penalties[misfits.argmin(0)])
+        self.own.copy_(path.weights(self.own_penalty * size))
+
+
+def _reduced_maps(gram: Tensor, cross: Tensor, basis: Tensor, prior: Tensor) -> Tensor:
+    """[penalty, input, step] corrections to `prior`, in terms of the inputs that `basis` mixes."""
+    reduced = basis.T @ gram @ basis
+    path = RidgePath(reduced, basis.T @ (cross - gram @ prior))
+    return path.weights(gram.new_tensor(_PENALTIES) * (reduced.diagonal().mean() + 1e-12))

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from tsgraft.calibration.band import Band
+from tsgraft.calibration.drift import error_levels
 from tsgraft.calibration.estimate import ErrorLaw
 from tsgraft.calibration.record import ErrorRecord
 from tsgraft.data.missing import errors
@@ -91,6 +92,10 @@ class Calibrator(FittedBuffers):
             [self.ticks.cpu().numpy()[len(self.ticks) - len(validation) :], later.ticks[first : seen[0]]]
         )
         ends = len(validation) + seen - first
+        scores[np.arange(len(scores))[:, None] >= ends] = np.nan
+        # Each error is restated at today's level, so that the law keeps up with errors that grow or shrink.
+        levels = error_levels(scores, ticks)
+        scores *= (levels[-1] / levels[:-1])[:, None]
         rows = ends - np.arange(min(self.memory, ends[0]), 0, -1)[:, None]
         latest = scores[rows.clip(min=0), np.arange(len(ends))]
         latest[rows < 0] = np.nan

@@ -12,7 +12,6 @@ from tsgraft.forecast import SCORED_LEVELS, interpolate
 LEVELS = (0.005, 0.01, 0.025, *SCORED_LEVELS, 0.975, 0.99, 0.995)
 _KNOTS = torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))
 _MEDIAN = [LEVELS.index(0.5)]
-_MIDDLE = [LEVELS.index(0.3), LEVELS.index(0.7)]
 _STEP_GROUPS = 6
 _STEPS_A_GROUP = 6  # neighbouring steps say much the same, so no more are read
 _PRIOR_ERRORS = 8
@@ -70,15 +69,12 @@ def _quantiles(scores: np.ndarray, span: int) -> np.ndarray:
 
 def _steadied(scores: np.ndarray, independent: float) -> np.ndarray:
     """Each channel's quantiles. The fewer independent errors stand behind them, the more they lean on the
-    shape that all channels share and on symmetry, and the wider they are."""
+    shape that all channels share, and the wider they are."""
     own, size = _conformal(scores), _conformal(np.abs(scores))[:, _MEDIAN]
     scaled = (scores / np.where(size > 0, size, np.nan)).ravel()
     shared = size * _conformal(scaled[None, :: 1 + scaled.size // 2**16])
     doubt = _PRIOR_ERRORS / (_PRIOR_ERRORS + independent)
     quantiles = np.where(size > 0, own + doubt * (shared - own), own)
-    # A bias far beyond the errors' spread is no accident, and stays.
-    slack = np.ptp(quantiles[:, _MIDDLE], axis=1, keepdims=True)
-    quantiles -= doubt * np.clip((quantiles + quantiles[:, ::-1]) / 2, -slack, slack)
     median = quantiles[:, _MEDIAN]
     return median + (quantiles - median) * (1 + _WIDENING / independent)
 

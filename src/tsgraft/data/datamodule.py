@@ -113,6 +113,9 @@ class WindowDataModule(LightningDataModule):
                     "Lower data.horizon, or move the parts with data.val_share and data.test_share."
                 )
         self.train, self.val, self.test = (Windows.at(self.panel, part) for part in (train, val, test))
+        known = np.where(scaled_on <= lengths, history, np.maximum(history, scaled_on))
+        refitted = np.union1d(cutoffs_between(table, task.horizon, None, split.test, known), val)
+        self.before_test = Windows.at(self.panel, refitted)  # both parts, and the windows across their border
         wanted = self.val_windows or int(np.clip(2**17 // (task.horizon * task.n_targets), 256, 1024))
         self.sample_share = min(1.0, wanted / len(val))
         # The fixed subsample on which stages are judged and intervals calibrated.

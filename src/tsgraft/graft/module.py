@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import Callback
 from torch import Tensor, nn
 
 from tsgraft.backbones.base import Backbone
@@ -20,13 +19,12 @@ from tsgraft.graft.blend import Blend
 from tsgraft.graft.credit import helpers
 from tsgraft.graft.features import StepFeatures
 from tsgraft.graft.members import SPREAD_LEVELS, Rootstock, assemble
-from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.findings import describe
+from tsgraft.mal.growing import GrowingModule
 from tsgraft.mal.network import Network
 from tsgraft.mal.settings import Growth
 from tsgraft.mal.stage import GrowthStage
-from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import ClosedForm, Stage
 
 _FEATURE_VALUES = 2**25  # held for the blocks' training, and as many for their validation
@@ -34,7 +32,7 @@ _MOST_EXAMPLES = 32_768
 _CHUNK_VALUES = 2**22
 
 
-class Graft(ForecastModule):
+class Graft(GrowingModule):
     weights: Tensor  # [time, target, member]
     pull: Tensor  # how far the intervals' centre lies from the graft's mean toward the backbones' own
 
@@ -50,8 +48,9 @@ class Graft(ForecastModule):
         residual_series: int = 2048,
         network: Mapping[str, Any] | None = None,
         growth: Mapping[str, Any] | None = None,
+        refit: bool = True,
     ) -> None:
-        super().__init__(task)
+        super().__init__(task, refit)
         require(folds >= 2, f"model.folds must be at least 2, not {folds}.")
         self.folds, self.min_weight, self.residual_series = folds, min_weight, residual_series
         self._members = assemble(task, backbones, adapt, descent or {})
@@ -63,9 +62,6 @@ class Graft(ForecastModule):
         self.network = Network(task.n_targets, features=len(self.features), outputs=1, **options)
         self.growth = Growth.of({"folds": folds, **(growth or {})})
         self._validated: dict[str, Forecast] = {}
-
-    def configure_callbacks(self) -> Callback:
-        return GrowthCallback()
 
     def forward(self, batch: Windows) -> Forecast:
         return self._joined(batch, {name: self._members[name](batch) for name in self._in_use()})
@@ -134,6 +130,9 @@ class Graft(ForecastModule):
         forecasts, sample = self._validation(self._in_use()), self._sample
         parts = [self._joined(sample[p], {k: f[p] for k, f in forecasts.items()}) for p in sample.slices()]
         return Forecast.cat(parts)
+
+    def refit_on(self, windows: Windows) -> None:
+        self._members["ridge"].refit_on(windows)
 
     def on_fit_end(self) -> None:
         self._validated = {}

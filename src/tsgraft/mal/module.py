@@ -61,7 +61,7 @@ class MAL(GrowingModule):
         own = 3 * shape.lags + 3 * shape.outputs + 2 * shape.hidden
         return max(256, _HELD_VALUES // (shape.tasks * own + shape.lags * shape.features))
 
-    def growth_stages(self, data: WindowDataModule) -> list[Stage]:
+    def stages(self, data: WindowDataModule) -> list[Stage]:
         def examples() -> tuple[Examples, Examples]:
             count = self._affordable_windows
             return self.examples(data.train.thinned(count)), self.examples(data.val.thinned(count // 2))

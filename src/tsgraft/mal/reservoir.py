@@ -145,7 +145,7 @@ class MALReservoir(GrowingModule):
         ).double()
         self.register_buffer("sizes", torch.ones(lags, task.n_channels, dtype=torch.float64))
 
-    def growth_stages(self, data: WindowDataModule) -> list[Stage]:
+    def stages(self, data: WindowDataModule) -> list[Stage]:
         train, val = data.train.thinned(self.max_examples), data.val.thinned(self.max_examples)
 
         def measure() -> None:

@@ -25,6 +25,7 @@ class ForecastModule(LightningModule):
     """Owns the steps, the calibration and the scores. A model supplies `forward` and `stages`."""
 
     input_dtype = torch.float32
+    refit = False  # whether `refit_on` ends the fit
 
     def __init__(self, task: Task) -> None:
         super().__init__()
@@ -48,6 +49,10 @@ class ForecastModule(LightningModule):
     def stages(self, data: WindowDataModule) -> list[Stage]:
         """The parts of the fit, in order. They may read `data.train`, `data.val` and `data.val_sample`."""
         return []
+
+    def refit_on(self, windows: Windows) -> None:
+        """Solve the closed-form parts again on these windows, with every choice as validation made it."""
+        raise NotImplementedError
 
     def references(self) -> dict[str, Callable[[Windows], Forecast]]:
         """Forecasts to score beside this model's, such as the bare backbone's."""
@@ -84,6 +89,9 @@ class ForecastModule(LightningModule):
         self.data.place(self.input_dtype, self.device)
         self.data.draw = self._draw
         self._stages = [*self.stages(self.data), ClosedForm("calibration", self._calibrate)]
+        if self.refit:
+            # Last, so that validation scores and the first intervals rest on unseen rows.
+            self._stages.append(ClosedForm("refit", lambda: self.refit_on(self.data.before_test)))
         self._enter_stage()
 
     def _calibrate(self) -> None:
@@ -100,7 +108,9 @@ class ForecastModule(LightningModule):
 
     def _seed(self, purpose: int = 0) -> np.random.Generator:
         random = np.random.default_rng([self.schedule.seed, purpose, *self._position.values()])
-        torch.manual_seed(int(random.integers(2**62)))
+        seed = int(random.integers(2**62))
+        # `torch.manual_seed` also queues work for every kind of device that is absent, which costs a step's time.
+        (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
         return random
 
     def _enter_stage(self, cut_short: bool = False) -> None:
