@@ -5,16 +5,13 @@
 Both sides compute in fp32. `share_of_peak` is our rate of dense products over that of one large product.
 """
 
-import json
 import logging
 import os
-import platform
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,6 +19,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.common import processor, save
 from tests.backbones.tiny import moment_config
 from tsgraft.backbones.chronos2 import Chronos2
 from tsgraft.backbones.chronos_bolt import ChronosBolt
@@ -188,12 +186,7 @@ def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
 
 
 def hardware(peak: float) -> str:
-    if DEVICE.type == "cuda":
-        name = torch.cuda.get_device_name()
-    else:
-        info = Path("/proc/cpuinfo")
-        lines = info.read_text().splitlines() if info.exists() else []
-        name = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
+    name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else processor()
     return f"{name}, one thread, fp32 peak {peak / 1e9:.0f} GFLOP/s, torch {torch.__version__}"
 
 
@@ -213,9 +206,7 @@ def main() -> None:
                 rows.append(race.run(peak))
                 print(rows[-1])
     result = {"command": "python -m benchmarks.backbones", "hardware": hardware(peak), "rows": rows}
-    output = Path(__file__).parent / "results" / "backbones.json"
-    output.parent.mkdir(exist_ok=True)
-    output.write_text(json.dumps(result, indent=2) + "\n")
+    save("backbones", result)
 
 
 if __name__ == "__main__":

@@ -3,14 +3,9 @@
 Run `python -m benchmarks.mal`. It writes benchmarks/results/mal.json.
 """
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from functools import cache
-from pathlib import Path
 from statistics import mean
 from typing import Any
 
@@ -19,7 +14,7 @@ import pandas as pd
 import torch
 
 import tsgraft
-from benchmarks.backbones import hardware, peak_flops
+from benchmarks.common import TSGRAFT, cost_of, save_tables, table
 
 SEEDS = (0, 1, 2)
 TABLE_II = {"sh_traffic": (1.112, 0.84), "google_flu": (40.910, 29), "us_climate": (3.498, 3.25)}
@@ -68,10 +63,6 @@ def rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def table(title: str, columns: list[str], rows: list[list[Any]]) -> dict[str, Any]:
-    return {"title": title, "columns": columns, "rows": rows}
-
-
 def paper_table(title: str, model: str, goals: dict[str, tuple[float, float]]) -> dict[str, Any]:
     rows = []
     for data, (paper, target) in goals.items():
@@ -89,12 +80,8 @@ def paper_table(title: str, model: str, goals: dict[str, tuple[float, float]]) -
 def whole_command(*overrides: str) -> list[float]:
     """CPU seconds and peak megabytes of `tsgraft train`, from start-up to the report."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(Path(sys.executable).with_name("tsgraft")), "train", "model=mal", *overrides]
-        process = subprocess.Popen([*command, f"hydra.run.dir={folder}/run"], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return [round(usage.ru_utime + usage.ru_stime, 1), round(usage.ru_maxrss / 1024)]
+        cost = cost_of(*TSGRAFT, "train", "model=mal", *overrides, f"hydra.run.dir={folder}/run")
+    return [cost.cpu_s, cost.peak_mb]
 
 
 def costs() -> dict[str, Any]:
@@ -136,7 +123,6 @@ def ablation() -> dict[str, Any]:
 
 
 def main() -> None:
-    os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
     cost = costs()  # first: a child's peak memory starts from its parent's
     tables = [
@@ -146,8 +132,7 @@ def main() -> None:
         masks(),
         ablation(),
     ]
-    result = {"command": "python -m benchmarks.mal", "hardware": hardware(peak_flops()), "tables": tables}
-    (Path(__file__).parent / "results" / "mal.json").write_text(json.dumps(result, indent=2) + "\n")
+    save_tables("mal", tables)
 
 
 if __name__ == "__main__":

@@ -7,27 +7,18 @@ so its passes cannot be shared.
 """
 
 import json
-import os
-import resource
-import subprocess
-import sys
 import tempfile
 from itertools import product
 from pathlib import Path
 
-from benchmarks.backbones import hardware, peak_flops
+from benchmarks.common import TSGRAFT, cost_of, save_tables
 
 FIXED = ["model=graft", "model.adapt=[]", "data=demo", "data.rows=1500", "accelerator=cpu"]
 GRID = {"model.network.hidden": ("8", "16"), "model.growth.max_blocks": ("1", "2", "3")}
 
 
 def cpu_seconds(cache: Path, *overrides: str) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    environment = os.environ | {"TSGRAFT_CACHE": str(cache), "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, "-m", "tsgraft", "train", *FIXED, *overrides]
-    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return cost_of(*TSGRAFT, "train", *FIXED, *overrides, cache=str(cache)).cpu_s
 
 
 def error_on_test(folder: Path) -> float:
@@ -54,8 +45,7 @@ def main() -> None:
         "columns": ["", "CPU s", "share of the cold runs"],
         "rows": [[name, round(cost, 1), round(cost / cold, 2)] for name, cost in costs.items()],
     }
-    result = {"command": "python -m benchmarks.sweep", "hardware": hardware(peak_flops()), "tables": [table]}
-    (Path(__file__).parent / "results" / "sweep.json").write_text(json.dumps(result, indent=2) + "\n")
+    save_tables("sweep", [table])
     print(*table["rows"], sep="\n")
 
 

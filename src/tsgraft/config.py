@@ -115,7 +115,8 @@ def check_choices(overrides: Sequence[str], search_dir: str | None = None) -> No
 
 
 def _check_choice(loader: ConfigLoaderImpl, override: Override) -> None:
-    group, value = override.key_or_group, override.value()
+    group = override.key_or_group
+    value: Any = override.value()
     if loader.repository.group_exists(group) and not override.is_delete() and not isinstance(value, list):
         known = loader.get_group_options(group)
         require(not override.is_sweep_override(), f"{override.input_line} asks for several runs: add -m.")

@@ -98,7 +98,7 @@ def fit(
         )
         trainer.fit(model, data, ckpt_path=resume, weights_only=True)
     model.to(trainer.strategy.root_device).eval()
-    model.trainer = None  # type: ignore[assignment]
+    model.trainer = None
     options = config["data"] | (
         {"path": str(Path(path).resolve())} if (path := config["data"].get("path")) else {}
     )

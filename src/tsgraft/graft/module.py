@@ -145,7 +145,8 @@ class Graft(GrowingModule):
             medians.append(self.validation_forecast().at((0.5,))[..., 0])
         pulls = (0.0, 0.25, 0.5, 0.75)
         losses = [
-            errors(torch.lerp(*medians, pull), self._sample.target).abs().sum().item() for pull in pulls
+            errors(medians[0].lerp(medians[1], pull), self._sample.target).abs().sum().item()
+            for pull in pulls
         ]
         self.pull.fill_(pulls[int(np.argmin(losses))])
 
