@@ -24,8 +24,9 @@ def fit(frame: Source = None, *args: str, overrides: Sequence[str] = (), **optio
     Options of the data need no prefix: horizon=28, targets=["sales"], id_column="store".
     """
     config, frame = _prepared(frame, [*args, *overrides], options)
-    forecaster = run.fit(config, run.load_data(config, frame))
-    forecaster.remember_latest_errors()
+    data = run.load_data(config, frame)
+    forecaster = run.fit(config, data)
+    forecaster.catch_up(data)
     return forecaster
 
 

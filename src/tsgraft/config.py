@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tsgraft.errors import TsgraftError, require
@@ -25,6 +25,29 @@ Config = dict[str, Any]
 _CHOICES = {
     "accelerator.precision": ("auto", "fp32", "bf16"),
     "model.hold": (None, "encoder", "decoder"),
+}
+
+
+_MAY_BE_AUTO = ("model.season", "accelerator.devices")
+
+
+def _whole_from(least: int) -> tuple[Callable[[Any], bool], str]:
+    return lambda value: type(value) is int and value >= least, f"a whole number of at least {least}"
+
+
+def _are_levels(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple | ListConfig) and len(value) > 0
+    return is_list and all(isinstance(level, float) and 0 < level < 1 for level in value)
+
+
+# Options that would otherwise fail late, or deep inside a library.
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "stride": _whole_from(1),
+    "calibration.memory": _whole_from(8),
+    "trainer.max_steps": _whole_from(1),
+    "trainer.effort": (lambda value: type(value) in (int, float) and value > 0, "a number above 0"),
+    "trainer.max_time": (lambda value: bool(re.fullmatch(r"\d+(:\d\d){3}", str(value))), "DD:HH:MM:SS"),
+    "quantiles": (_are_levels, "a list of levels between 0 and 1, such as [0.1,0.5,0.9]"),
 }
 
 
@@ -115,8 +138,7 @@ def check_choices(overrides: Sequence[str], search_dir: str | None = None) -> No
 
 
 def _check_choice(loader: ConfigLoaderImpl, override: Override) -> None:
-    group = override.key_or_group
-    value: Any = override.value()
+    group, value = override.key_or_group, override.value()
     if loader.repository.group_exists(group) and not override.is_delete() and not isinstance(value, list):
         known = loader.get_group_options(group)
         require(not override.is_sweep_override(), f"{override.input_line} asks for several runs: add -m.")
@@ -150,8 +172,8 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
     tree = OmegaConf.to_container(config) if isinstance(config, DictConfig) else config
     for key, value in tree.items() if isinstance(tree, dict) else ():
         if key != "_target_":
-            yield f"{prefix}{key}"
-            yield from _keys(value, f"{prefix}{key}.")
+            yield f"{prefix}{key!s}"
+            yield from _keys(value, f"{prefix}{key!s}.")
 
 
 def check_value(key: str, value: Any, default: Any) -> None:
@@ -161,7 +183,19 @@ def check_value(key: str, value: Any, default: Any) -> None:
             value in _CHOICES[key],
             unknown(f"{key}={value} is not a choice", str(value), [*map(str, _CHOICES[key])]),
         )
-    if value is None or value == "auto":
+    if key in _RULES:
+        holds, wanted = _RULES[key]
+        require(
+            holds(value) or (value is None and default is None), f"{key} must be {wanted}, not {value!r}."
+        )
+        return
+    if isinstance(default, DictConfig):
+        require(
+            isinstance(value, dict | DictConfig),
+            f"{key} is a group of options: set one, as in {key}.{next(iter(default), 'x')!s}=...",
+        )
+    # The data's options are checked when it is read, and null there means "work it out".
+    if (value == "auto" and key in _MAY_BE_AUTO) or (value is None and key.startswith(("data.", "hydra"))):
         return
     if isinstance(default, bool):
         require(isinstance(value, bool), f"{key} must be true or false, not {value!r}.")
@@ -170,10 +204,7 @@ def check_value(key: str, value: Any, default: Any) -> None:
         require(
             isinstance(value, kind) and not isinstance(value, bool), f"{key} must be {name}, not {value!r}."
         )
-        require(
-            value >= 0 or default < 0 or key.endswith("max_steps"),
-            f"{key} must not be negative, but is {value}.",
-        )
+        require(value >= 0 or default < 0, f"{key} must not be negative, but is {value}.")
 
 
 def unknown(problem: str, typed: str, known: Sequence[str]) -> str:

@@ -1,8 +1,9 @@
 """A fitted model as users hold it: tables in, tables out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from numbers import Real
+from dataclasses import fields, replace
+from functools import partial
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,23 +15,26 @@ from matplotlib.figure import Figure
 
 from tsgraft import store
 from tsgraft.building import build
+from tsgraft.config import check_value, unknown
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.file import FileDataModule
-from tsgraft.data.scaling import Scaler
+from tsgraft.data.reading import ReadOptions
+from tsgraft.data.scaling import WARM_UP_ROWS, Scaler
 from tsgraft.data.splits import Split, cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
 from tsgraft.errors import TsgraftError, require
-from tsgraft.forecast import TABLE_LEVELS, Forecast
+from tsgraft.forecast import Forecast
+from tsgraft.latest import Latest
 from tsgraft.metrics.evaluation import Evaluation
 from tsgraft.report.contents import Contents
 from tsgraft.report.fans import chosen_fans, fan_figure
 from tsgraft.report.page import write_page
 from tsgraft.tables import forecast_table, samples_table
 from tsgraft.training.progress import track
+from tsgraft.training.strategy import available_devices
 
 Source = Any  # a pandas or polars frame, the path of a file, a `Table`, or None for the data of the fit
-_WARM_UP_ROWS = 32
 
 
 class Forecaster:
@@ -52,24 +56,31 @@ class Forecaster:
         return dict(self.model.findings["scores"])
 
     def to(self, device: str | torch.device) -> "Forecaster":
+        present = available_devices()
+        require(
+            str(device).partition(":")[0] in present,
+            unknown(f"{device} is not available here", str(device), present),
+        )
         self.model.to(device)
         return self
 
     def save(self, folder: str | PathLike[str]) -> None:
-        store.save(self.fitted, Path(folder))
+        store.save(self.fitted, Path(folder).expanduser())
 
     def predict(
-        self, data: Source = None, quantiles: Sequence[float] = TABLE_LEVELS, **options: Any
+        self, data: Source = None, quantiles: Sequence[float] | None = None, **options: Any
     ) -> pd.DataFrame:
         """The steps after the last row of each series."""
-        levels = _checked_levels(quantiles)
+        levels = self._levels(quantiles)
         return _joined(
             [forecast_table(*pair, levels) for pair in self._ahead(self.read(data, **options), levels)]
         )
 
     def sample(self, data: Source = None, paths: int = 200, **options: Any) -> pd.DataFrame:
         """Paths over the same steps, correlated across steps and channels as the model's errors are."""
-        require(isinstance(paths, int) and paths > 0, f"paths must be a whole number above 0, not {paths!r}.")
+        require(
+            isinstance(paths, Integral) and paths > 0, f"paths must be a whole number above 0, not {paths!r}."
+        )
         require(
             self.model.calibrator.enabled,
             "Sample paths come from calibration: fit with calibration.enabled=true.",
@@ -79,7 +90,7 @@ class Forecaster:
         )
 
     def backtest(
-        self, data: Source = None, stride: int = 1, quantiles: Sequence[float] = TABLE_LEVELS, **options: Any
+        self, data: Source = None, stride: int = 1, quantiles: Sequence[float] | None = None, **options: Any
     ) -> pd.DataFrame:
         """Every `stride`-th test window, from the first, with what then happened."""
         tables: list[pd.DataFrame] = []
@@ -116,12 +127,12 @@ class Forecaster:
     def evaluate(
         self,
         windows: Windows,
-        quantiles: Sequence[float] = TABLE_LEVELS,
+        quantiles: Sequence[float] | None = None,
         tables: list[pd.DataFrame] | None = None,
         compare: bool = True,
     ) -> Evaluation:
         """Score the windows, and add their backtest rows to `tables` if given."""
-        levels, options = _checked_levels(quantiles), self.fitted.data_options
+        levels, options = self._levels(quantiles), self.fitted.data_options
         evaluation = Evaluation(self.model, windows, options.get("scored_step"), compare)
         for batch in track(windows.batches(options.get("batch_size")), "testing"):
             forecast = evaluation.update(batch, levels)
@@ -131,6 +142,9 @@ class Forecaster:
 
     def read(self, data: Source = None, **options: Any) -> Table:
         """The data as a table, matched to the model's columns and clock."""
+        known = [field.name for field in fields(ReadOptions)]
+        for name in options:
+            require(name in known, unknown(f"{name} is not an option for reading data", name, known))
         if isinstance(data, Table):
             return data
         if data is not None:
@@ -149,7 +163,8 @@ class Forecaster:
     def test_windows(self, data: Source = None, stride: int = 1, **options: Any) -> Windows:
         """The windows whose targets all come after the rows that the model was fitted and validated on."""
         require(
-            isinstance(stride, int) and stride > 0, f"stride must be a whole number above 0, not {stride!r}."
+            isinstance(stride, Integral) and stride > 0,
+            f"stride must be a whole number above 0, not {stride!r}.",
         )
         table, split, task = self.read(data, **options), self.fitted.split, self.task
         if table is not self._table:
@@ -164,7 +179,7 @@ class Forecaster:
         if not split.training_rows(table).any():
             lengths = np.diff(table.bounds)
             seen = np.clip(
-                np.minimum(task.context, lengths - task.horizon), np.minimum(_WARM_UP_ROWS, lengths), None
+                np.minimum(task.context, lengths - task.horizon), np.minimum(WARM_UP_ROWS, lengths), None
             )
         cutoffs = cutoffs_between(table, task.horizon, split.test, split.end, seen)
         require(
@@ -175,8 +190,10 @@ class Forecaster:
         windows = Windows.at(self._panel(table, seen), cutoffs)
         return windows[(windows.ticks - windows.ticks[0]) % stride == 0]
 
-    def remember_latest_errors(self) -> None:
-        """Keep the errors at the end of the fitted table, so that a short later file gets intervals as fresh."""
+    def catch_up(self, data: WindowDataModule) -> None:
+        """Prepare for forecasts past the end: refit on all rows, and keep the errors at the table's end."""
+        if self.model.refit:
+            self.fitted.latest = Latest.fit(self.model, data.windows_before(None))
         windows = self._last_windows(self.read())
         self.model.errors.saved = self.model.rolling(windows).record_at_end(windows[-1:])
 
@@ -184,32 +201,28 @@ class Forecaster:
         """An id that the fit never saw is scaled by its first `seen` rows."""
         scaler = self.fitted.scaler
         if table.ids is not None:
-            scaler = Scaler.fit(table, seen).updated_by(scaler)
+            scaler = Scaler.fit(table, seen).updated_by(scaler, seen)
         panel = Panel(table, scaler, self.task, self.model.input_dtype)
         panel.to(self.model.device)
         return panel
 
-    def _last_windows(self, table: Table) -> Windows:
-        last_rows = table.bounds[1:] - 1
+    def _last_windows(self, table: Table, series: np.ndarray | slice = slice(None)) -> Windows:
+        last_rows = table.bounds[1:][series] - 1
         panel = self._panel(table, np.diff(table.bounds))
         return Windows.at(panel, last_rows[np.argsort(table.ticks[last_rows], kind="stable")])
 
     def _ahead(
         self, table: Table, levels: tuple[float, ...], paths: int = 0
     ) -> list[tuple[Windows, Forecast]]:
-        table.require_ahead(self.task.horizon)
-        windows = self._last_windows(table)
+        windows = self._last_windows(table, table.require_ahead(self.task.horizon))
         rolling = self.model.rolling(windows)
-        return [(batch, rolling(batch, levels, paths)) for batch in windows.batches()]
+        forecast = partial(self.fitted.latest.forecast, self.model)
+        return [(batch, rolling(batch, levels, paths, forecast(batch))) for batch in windows.batches()]
 
-
-def _checked_levels(quantiles: Sequence[float]) -> tuple[float, ...]:
-    levels = [quantiles] if isinstance(quantiles, Real | str) else list(quantiles)
-    require(
-        levels and all(isinstance(level, Real) and 0 < level < 1 for level in levels),  # type: ignore[operator]
-        f"quantiles must be levels between 0 and 1, such as [0.1,0.5,0.9], not {quantiles}.",
-    )
-    return tuple(sorted({round(float(level), 12) for level in levels}))
+    def _levels(self, quantiles: Sequence[float] | None) -> tuple[float, ...]:
+        levels = self.fitted.quantiles if quantiles is None else np.atleast_1d(quantiles).tolist()
+        check_value("quantiles", levels, None)
+        return tuple(sorted({round(float(level), 12) for level in levels}))
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from tsgraft import store
 from tsgraft.building import build
 from tsgraft.config import Config, backbone_options, check_backbones
 from tsgraft.data.datamodule import WindowDataModule
-from tsgraft.errors import TsgraftError, require
+from tsgraft.errors import TsgraftError
 from tsgraft.files import write_json, write_table
 from tsgraft.forecaster import Forecaster
 from tsgraft.launch.folder import CHECKPOINT
@@ -67,10 +67,6 @@ def fit(
             tracker.log_fit(forecaster)
         return forecaster
     schedule = config["trainer"]
-    require(
-        schedule["effort"] > 0 and schedule["max_steps"] != 0,
-        "trainer.effort and trainer.max_steps must be above 0.",
-    )
     callbacks: list[Callback] = [StageProgress()]
     resume = folder / CHECKPOINT if folder and (folder / CHECKPOINT).exists() else None
     if folder:
@@ -84,7 +80,7 @@ def fit(
         trainer = Trainer(
             **hardware,
             max_epochs=-1,
-            max_steps=schedule["max_steps"],
+            max_steps=schedule["max_steps"] or -1,
             max_time=schedule["max_time"],
             logger=list(loggers) or False,
             callbacks=callbacks,
@@ -100,9 +96,12 @@ def fit(
     model.to(trainer.strategy.root_device).eval()
     model.trainer = None
     options = config["data"] | (
-        {"path": str(Path(path).resolve())} if (path := config["data"].get("path")) else {}
+        {"path": str(Path(path).expanduser().resolve())} if (path := config["data"].get("path")) else {}
     )
-    return Forecaster(store.Fitted(model, recipe, data.panel.scaler, data.split, options), data.panel.table)
+    return Forecaster(
+        store.Fitted(model, recipe, data.panel.scaler, data.split, options, config["quantiles"]),
+        data.panel.table,
+    )
 
 
 def _recipe(config: Config) -> Recipe:
@@ -132,10 +131,14 @@ def train(
     evaluation = forecaster.evaluate(forecaster.test_windows(stride=config["stride"]))
     times = {"time/fit_cpu_s": fitted - started, "time/test_cpu_s": time.process_time() - fitted}
     metrics = evaluation.scores("test") | forecaster.metrics | times
-    forecaster.remember_latest_errors()
+    forecaster.catch_up(data)
     notes, forecast = list(data.panel.table.notes), None
+    if data.panel.spikes:
+        notes.append(
+            f"Single wild values that the model took as missing, though they are scored: {data.panel.spikes}."
+        )
     try:
-        forecast = forecaster.predict(quantiles=config["quantiles"])
+        forecast = forecaster.predict()
     except TsgraftError as error:
         notes.append(f"There is no forecast.csv. {error} Then run `tsgraft forecast`.")
     outcome = Outcome(config, forecaster, data, evaluation, metrics, forecast, notes)

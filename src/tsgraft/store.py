@@ -1,7 +1,7 @@
 """The saved model: JSON and safetensors in one folder, without pickle or frozen weights."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,14 @@ from tsgraft.data.table import Schema
 from tsgraft.data.windows import Task
 from tsgraft.errors import TsgraftError, require
 from tsgraft.files import replacing, write_json
+from tsgraft.latest import Latest
 from tsgraft.recipe import Recipe, build_model
 from tsgraft.training.module import ForecastModule
 
 FORMAT = 1
-_DESCRIPTION, _WEIGHTS, _SCALER, _ERRORS = (
-    "model.json",
-    "weights.safetensors",
-    "scaler.safetensors",
-    "errors.safetensors",
+_DESCRIPTION = "model.json"
+_WEIGHTS, _LATEST, _SCALER, _ERRORS = (
+    f"{name}.safetensors" for name in ("weights", "latest", "scaler", "errors")
 )
 
 
@@ -39,6 +38,8 @@ class Fitted:
     scaler: Scaler
     split: Split
     data_options: dict[str, Any]  # the `data` config of the fit
+    quantiles: list[float]  # the levels of its tables, unless others are asked for
+    latest: Latest = field(default_factory=Latest)
 
 
 def save(fitted: Fitted, folder: Path) -> None:
@@ -46,6 +47,9 @@ def save(fitted: Fitted, folder: Path) -> None:
     weights = {name: value.detach().cpu().clone().contiguous() for name, value in model.state_dict().items()}
     contents = {
         _WEIGHTS: safetensors.torch.save(weights),
+        _LATEST: safetensors.torch.save(
+            {name: value.contiguous() for name, value in fitted.latest.weights.items()}
+        ),
         _SCALER: safetensors.numpy.save(
             {name: array.copy() for name, array in fitted.scaler.arrays().items()}
         ),
@@ -63,6 +67,8 @@ def save(fitted: Fitted, folder: Path) -> None:
         "recipe": fitted.recipe,
         "split": asdict(fitted.split),
         "data": fitted.data_options,
+        "quantiles": fitted.quantiles,
+        "latest_tick": fitted.latest.tick,
         "ids": fitted.scaler.keys,
         "findings": model.findings,
     }
@@ -94,10 +100,22 @@ def _read(folder: Path) -> Fitted:
         saved["format"] == FORMAT,
         f"The model in {folder} has format {saved['format']}, and this tsgraft reads format {FORMAT}. Upgrade tsgraft.",
     )
-    task = Task(**saved["task"] | {"schema": Schema.from_json(saved["task"]["schema"])})
+    task = Task(
+        **saved["task"]
+        | {"schema": Schema.from_json(saved["task"]["schema"]), "counted": tuple(saved["task"]["counted"])}
+    )
     model, _ = build_model(saved["recipe"], task)
     model.load_state_dict(safetensors.torch.load((folder / _WEIGHTS).read_bytes()))
     model.findings.update(saved["findings"])
     model.errors = ErrorMemory(ErrorRecord(**safetensors.numpy.load_file(folder / _ERRORS)))
     scaler = Scaler(tuple(saved["ids"]), **safetensors.numpy.load_file(folder / _SCALER))
-    return Fitted(model.eval(), saved["recipe"], scaler, Split(**saved["split"]), saved["data"])
+    latest = Latest(saved["latest_tick"], safetensors.torch.load((folder / _LATEST).read_bytes()))
+    return Fitted(
+        model.eval(),
+        saved["recipe"],
+        scaler,
+        Split(**saved["split"]),
+        saved["data"],
+        saved["quantiles"],
+        latest,
+    )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from tsgraft.data.windows import Windows
@@ -18,9 +19,7 @@ def forecast_table(
     columns = _keys(batch, backtest) | {"mean": _in_raw_units(batch, forecast.mean[..., None])[:, 0]}
     columns |= {f"{level:g}": quantiles[:, forecast.levels.index(level)] for level in levels}
     if backtest:
-        task = batch.panel.task
-        rows = batch.cutoffs[:, None] + 1 + np.arange(task.horizon)
-        columns["actual"] = batch.panel.table.values[rows, : task.n_targets].ravel()
+        columns["actual"] = batch.raw_target.ravel()
     return pd.DataFrame(columns)
 
 
@@ -37,8 +36,11 @@ def _in_raw_units(batch: Windows, values: Tensor | None) -> np.ndarray:
     task = batch.panel.task
     loc, scale = (part[..., : task.n_targets, None] for part in (batch.loc, batch.scale))
     raw = values.cpu().double() * scale + loc
-    if task.counts:
-        raw[raw.abs() < 1e-6 * (loc.abs() + scale)] = 0  # zero does not survive standardising in float32
+    if task.counted:
+        is_count = torch.isin(torch.arange(task.n_targets), torch.tensor(task.counted))[:, None]
+        raw[is_count & (raw.abs() < 1e-6 * (loc.abs() + scale))] = (
+            0  # zero does not survive standardising in float32
+        )
     return raw.flatten(0, 2).numpy()
 
 

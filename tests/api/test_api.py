@@ -110,6 +110,10 @@ def test_a_constant_channel_is_covered(tiny_backbone):
         ({"model": "ridg"}, "Did you mean ridge"),
         ({"horizn": 3}, "no option"),
         ({"seed": "x"}, "seed must be a whole number"),
+        ({"seed": None}, "seed must be a whole number"),
+        ({"quantiles": [10, 90]}, "between 0 and 1"),
+        ({"trainer.max_time": "1h"}, "DD:HH:MM:SS"),
+        ({"calibration": False}, "group of options"),
         ({"horizon": 200}, "Set data.horizon="),
         ({"data": "etth1"}, "not both"),
         ({"model.companions": ["bolt"]}, "not a backbone"),
@@ -119,6 +123,26 @@ def test_a_constant_channel_is_covered(tiny_backbone):
 def test_mistakes_are_named(options, message):
     with pytest.raises(TsgraftError, match=message):
         tsgraft.fit(FRAME, **options)
+
+
+def test_options_of_a_forecast_are_kept_or_refused(model):
+    assert [*tsgraft.fit(FRAME, model="naive", quantiles=[0.025]).predict()][-2:] == ["mean", "0.025"]
+    with pytest.raises(TsgraftError, match="horizon is not an option"):
+        model.predict(FRAME, horizon=28)
+
+
+def test_only_the_forecast_past_the_end_learns_from_the_test_part():
+    # An AR(1) whose sign flips where the test part begins.
+    random, values = np.random.default_rng(0), np.zeros(1000)
+    for step in range(1, 1000):
+        values[step] = (-0.9 if step < 500 else 0.9) * values[step - 1] + random.standard_normal()
+    values[-2:] = 5
+    frame, options = frame_of(y=values), {"model": "ridge", "horizon": 1, "context": 8, "test_share": 0.5}
+    model = tsgraft.fit(frame, "model.refit=true", **options)
+    held_out = model.backtest()["mean"].iloc[-1]
+    assert held_out == pytest.approx(-4.5, abs=1)
+    assert model.predict(frame[:-1])["mean"][0] == pytest.approx(held_out)
+    assert model.predict(frame)["mean"][0] == pytest.approx(4.5, abs=1)
 
 
 def test_rows_used_in_the_fit_are_never_backtested(model):

@@ -39,7 +39,8 @@ class Adapter(nn.Module):
 
 def principal_axes(rows: Tensor, count: int) -> Tensor:
     """[count, channel] unit rows, the strongest first, each with its largest entry positive."""
-    axes = torch.linalg.eigh(rows.double().T @ rows.double()).eigenvectors.flip(1).T[:count]
+    precise = rows.cpu().double()
+    axes = torch.linalg.eigh(precise.T @ precise).eigenvectors.flip(1).T[:count]
     return (axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()).to(rows)
 
 
@@ -68,7 +69,7 @@ class Projection(Adapter):
             self.matrix = torch.randn(self.matrix.shape).to(rows) / self.latents**0.5
         else:
             self.matrix = principal_axes(rows - self.centre, self.latents)
-        self.inverse = torch.linalg.pinv(self.matrix.double()).to(rows)
+        self.inverse = torch.linalg.pinv(self.matrix.cpu().double()).to(rows)
 
     def encode(self, x: Tensor, noise: Noise | None = None) -> tuple[Tensor, Tensor]:
         return super().encode((x - self.centre) @ self.matrix.T)

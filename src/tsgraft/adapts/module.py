@@ -56,7 +56,7 @@ class AdapterModule(ForecastModule):
             isinstance(samples, int) and 2 <= samples <= 10_000,
             f"model.samples must be from 2 to 10,000, not {samples}.",
         )
-        self.backbone, self.likelihood = backbone, likelihood
+        self.backbone, self.likelihood, self.fits_in_float64 = backbone, likelihood, backbone.needs_head
         self.revin, self.head_again = revin, head_again
         self.adapter = adapter(pca_first or task.n_channels)
         if pca_first:

@@ -10,6 +10,8 @@ from tsgraft.training.module import ForecastModule
 
 
 class Naive(ForecastModule):
+    fits_in_float64 = False
+
     def __init__(self, task: Task, season: int | str = 1) -> None:
         """`season` is a number of steps, or "auto" for the data's shortest cycle that the context holds."""
         super().__init__(task)

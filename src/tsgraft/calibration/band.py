@@ -9,6 +9,7 @@ from tsgraft.data.windows import Windows
 from tsgraft.forecast import Forecast
 
 _NINTH_DECILE = 1.2816  # of the standard normal
+_LARGEST_SCORE = 30  # the first move of a flat series is any number of widths
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Band:
 
     def score(self, actual: Tensor) -> Tensor:
         error = actual - self.centre
-        return error / torch.where(error < 0, self.below, self.above)
+        return (error / torch.where(error < 0, self.below, self.above)).clamp(-_LARGEST_SCORE, _LARGEST_SCORE)
 
     def misfit(self, actual: Tensor) -> float:
         """The Laplace negative log-likelihood of the actuals, with the best scale for each step and channel."""

@@ -19,6 +19,8 @@ _UPDATES_PER_MEMORY = 64
 # Added to each band, in typical errors. A flat stretch must not make a band of no width, and the larger
 # floors flatten a band that does not tell large errors from small, if they fit validation clearly better.
 _FLOORS = (0.4, 4.0, 40.0)
+_ENOUGH_ROWS = 32
+_BLIND_ERROR = 0.8  # the mean absolute value of a standardised series
 _FLOOR_MARGIN = 0.005  # nats
 
 
@@ -30,6 +32,7 @@ class Calibrator(FittedBuffers):
     """
 
     floor: Tensor  # [time, channel]
+    blind: Tensor  # the width of a band that knows nothing of its series
     scores: Tensor  # of the validation sample
     ticks: Tensor
     share: Tensor
@@ -37,11 +40,8 @@ class Calibrator(FittedBuffers):
 
     def __init__(self, enabled: bool = True, rolling: bool = True, memory: int | None = None) -> None:
         super().__init__()
-        require(
-            memory is None or memory >= 8, f"calibration.memory must be null or at least 8, not {memory}."
-        )
         self.enabled, self.rolling, self._memory = enabled, rolling, memory
-        for name in ("floor", "scores"):
+        for name in ("floor", "blind", "scores"):
             self.register_buffer(name, torch.zeros(0))
         for name in ("ticks", "share", "plan"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.int64))
@@ -56,7 +56,9 @@ class Calibrator(FittedBuffers):
             band.widened(floor).misfit(sample.target) + _FLOOR_MARGIN * n for n, floor in enumerate(floors)
         ]
         self.floor = floors[int(np.argmin(misfits))]
-        self.scores = band.widened(self.floor).score(sample.target).float()
+        widened = band.widened(self.floor)
+        usual = ((widened.below + widened.above) / 2).mean(0)
+        self.blind = (usual * (_BLIND_ERROR / typical.clamp(min=0.01)).clamp(min=1)).float()
         ticks, table = sample.ticks, sample.panel.table
         history = min(
             sample.panel.task.context, int((sample.cutoffs + 1 - table.bounds[sample.series]).min())
@@ -64,8 +66,17 @@ class Calibrator(FittedBuffers):
         period = max(1, int(ticks[-1] - ticks[0]) // _UPDATES_PER_MEMORY)
         self.ticks = self.ticks.new_tensor(ticks)
         self.plan = self.plan.new_tensor([period, history, last_cutoff])
+        self.scores = self.band(forecast, sample).score(sample.target).float()
         # Kept as its bits: not every device has float64, and rounding would change the sample.
         self.share = self.share.new_tensor(np.float64(share).view(np.int64).item())
+
+    def band(self, forecast: Forecast, batch: Windows) -> Band:
+        """A context of a few rows hides how much its series moves, so its band tends to that of no knowledge."""
+        require(len(self.floor), "The model is not fitted. Fit it, or load a saved one.")
+        band = Band.of(forecast, batch).widened(self.floor)
+        observed = (~batch.context[..., : self.floor.shape[1]].isnan()).sum(1, keepdim=True)
+        lacking = (1 - observed / min(int(self.plan[1]), _ENOUGH_ROWS)).clamp(min=0).sqrt()
+        return band.widened(lacking * (self.blind - torch.minimum(band.below, band.above)).clamp(min=0))
 
     @property
     def memory(self) -> int:
@@ -82,7 +93,6 @@ class Calibrator(FittedBuffers):
 
     def law(self, later: ErrorRecord, tick: int) -> ErrorLaw:
         """The law of the scores, from validation and from what `later` had observed by `tick`."""
-        require(len(self.scores), "The model is not fitted. Fit it, or load a saved one.")
         seen = later.observed_by(tick)
         first = max(0, seen[-1] - self.memory)
         kept = max(0, self.memory - seen[-1])

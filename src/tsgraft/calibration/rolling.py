@@ -51,8 +51,8 @@ class RollingCalibration:
     ) -> Forecast:
         raw = raw or self.forecast(batch)
         if not self.calibrator.enabled:
-            return Forecast(raw.mean, raw.at(levels), levels, raw.samples)
-        band = Band.of(raw, batch).widened(self.calibrator.floor)
+            return _keep_counts_positive(Forecast(raw.mean, raw.at(levels), levels, raw.samples), batch)
+        band = self.calibrator.band(raw, batch)
         self._record_through(batch, band)
         updates, starts = np.unique(self.calibrator.update_tick(batch.ticks), return_index=True)
         parts = []
@@ -64,7 +64,7 @@ class RollingCalibration:
 
     def record_at_end(self, last: Windows) -> ErrorRecord:
         """The errors behind the forecast from the last window."""
-        self._record_through(last, Band.of(self.forecast(last), last).widened(self.calibrator.floor))
+        self._record_through(last, self.calibrator.band(self.forecast(last), last))
         return self.record
 
     def _law(self, tick: int) -> ErrorLaw:
@@ -104,7 +104,7 @@ class RollingCalibration:
         here, there = _matches(np.where(missing, windows.cutoffs, -1), batch.cutoffs)
         scores[here], missing[here] = band[torch.from_numpy(there)].score(actual[here]).cpu().numpy(), False
         if missing.any():
-            others = Band.of(self.forecast(windows[missing]), windows[missing]).widened(self.calibrator.floor)
+            others = self.calibrator.band(self.forecast(windows[missing]), windows[missing])
             scores[missing] = others.score(actual[missing]).cpu().numpy()
         return ErrorRecord(windows.ticks, marks, scores)
 
@@ -123,9 +123,10 @@ def _matches(wanted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _keep_counts_positive(forecast: Forecast, batch: Windows) -> Forecast:
     task = batch.panel.task
-    if not task.counts:
+    if not task.counted:
         return forecast
     zero = (-batch.loc / batch.scale)[..., : task.n_targets].to(forecast.mean)
     has_gone_negative = (batch.context[..., : task.n_targets] < zero).any(1, keepdim=True)
-    lowest = zero.masked_fill(has_gone_negative, -torch.inf)[..., None]
+    is_count = torch.isin(torch.arange(task.n_targets), torch.tensor(task.counted)).to(zero.device)
+    lowest = zero.masked_fill(has_gone_negative | ~is_count, -torch.inf)[..., None]
     return forecast.map(lambda values: torch.maximum(values, lowest))

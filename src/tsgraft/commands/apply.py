@@ -64,9 +64,8 @@ def _loaded(arguments: list[str], command: str) -> tuple[configuration.Config, "
             f"output={output} would overwrite the data. Choose another name.",
         )
 
-    import torch
-
     from tsgraft.api import load
+    from tsgraft.training.strategy import available_devices
 
     forecaster = load(str(config["run"]))
     trained_on = forecaster.fitted.data_options.get("path")
@@ -74,12 +73,7 @@ def _loaded(arguments: list[str], command: str) -> tuple[configuration.Config, "
         not (trained_on and config["output"]) or Path(trained_on) != output.resolve(),
         "output= would overwrite the data of the run. Choose another name.",
     )
-    available = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    device = config["device"] if config["device"] != "auto" else "cuda" if available["cuda"] else "cpu"
-    require(
-        available.get(device),
-        f"device={device} is not available here. The choices are: auto, {', '.join(filter(available.get, available))}.",
-    )
+    device = available_devices()[0] if config["device"] == "auto" else config["device"]
     table = forecaster.read(None if path is None else str(path), **options)
     for note in table.notes:
         print(note, file=sys.stderr)

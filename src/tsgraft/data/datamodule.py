@@ -71,9 +71,9 @@ class WindowDataModule(LightningDataModule):
                     f"The target {name!r} has no value in the training part (the first {len(targets)} rows). "
                     "Leave it out with data.targets=[...], or drop the rows before it starts."
                 )
-        counts = not ((targets < 0) | (targets % 1 > 0)).any()
+        counted = tuple(np.flatnonzero(~((targets < 0) | (targets % 1 > 0)).any(axis=0)).tolist())
         context = self.context or self.split.fitting_context(table, self.horizon)
-        self._panel = Panel(table, scaler, Task(table.schema, context, self.horizon, counts))
+        self._panel = Panel(table, scaler, Task(table.schema, context, self.horizon, counted))
         self._cut_windows()
 
     @property
@@ -113,15 +113,18 @@ class WindowDataModule(LightningDataModule):
                     "Lower data.horizon, or move the parts with data.val_share and data.test_share."
                 )
         self.train, self.val, self.test = (Windows.at(self.panel, part) for part in (train, val, test))
-        known = np.where(scaled_on <= lengths, history, np.maximum(history, scaled_on))
-        refitted = np.union1d(cutoffs_between(table, task.horizon, None, split.test, known), val)
-        self.before_test = Windows.at(self.panel, refitted)  # both parts, and the windows across their border
+        self._history = np.where(scaled_on <= lengths, history, np.maximum(history, scaled_on))
         wanted = self.val_windows or int(np.clip(2**17 // (task.horizon * task.n_targets), 256, 1024))
         self.sample_share = min(1.0, wanted / len(val))
         # The fixed subsample on which stages are judged and intervals calibrated.
         lottery = self.val.lottery
         self.sample_share = max(self.sample_share, float(np.nextafter(lottery.min(), 1)))
         self.val_sample = self.val[lottery < self.sample_share]
+
+    def windows_before(self, end: int | None) -> Windows:
+        """Every window to learn from whose targets come before the tick `end`, across the parts' borders."""
+        cutoffs = cutoffs_between(self.panel.table, self.horizon, None, end, self._history)
+        return Windows.at(self.panel, np.union1d(cutoffs, self.val.cutoffs))
 
     def _random_batch(self) -> Windows:
         return self.train[torch.randint(len(self.train), (self.batch_size or 32,)).numpy()]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tsgraft.data.table import Table
 
+WARM_UP_ROWS = 32  # that a series needs to be scaled by
 _BLOCK_VALUES = 2**22  # work on this many values at once, to bound temporary memory
 
 
@@ -37,10 +38,17 @@ class Scaler:
         keys = ("",) if table.ids is None else tuple(map(str, table.ids))
         return cls(keys, loc, scale, change / scale)
 
-    def updated_by(self, trained: "Scaler") -> "Scaler":
-        """These series, with the trained statistics for every id that has them."""
+    def updated_by(self, trained: "Scaler", rows: np.ndarray) -> "Scaler":
+        """These series, with the trained statistics for every id that has them.
+
+        A new id of few `rows` is taken to vary, against its level, at least about as the trained ones do.
+        """
+        variation = np.median(trained.scale / np.maximum(np.abs(trained.loc), trained.scale), axis=0)
+        lacking = np.clip(1 - rows / WARM_UP_ROWS, 0, 1)[:, None]
+        scale = np.maximum(self.scale, lacking * variation * np.abs(self.loc))
+        own = self.loc, scale, self.naive_error * self.scale / scale
         source = pd.Index(trained.keys).get_indexer(pd.Index(self.keys))
-        pairs = zip(self.arrays().values(), trained.arrays().values(), strict=True)
+        pairs = zip(own, trained.arrays().values(), strict=True)
         return Scaler(self.keys, *(np.where(source[:, None] >= 0, old[source], new) for new, old in pairs))
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from tsgraft.data.scaling import WARM_UP_ROWS
 from tsgraft.data.table import Table
 from tsgraft.errors import TsgraftError
 
@@ -53,15 +55,32 @@ class Split:
         return np.clip(self.val - table.ticks[table.bounds[:-1]], 0, np.diff(table.bounds))
 
     def scaling_rows(self, table: Table) -> np.ndarray:
-        """The training rows; for a series that starts too late to have enough, its first rows."""
-        rows = self.training_rows(table)
-        warm_up = min(32, max(2, int(rows.max())))
-        return np.minimum(np.maximum(rows, warm_up), np.diff(table.bounds))
+        """The training rows; for a series that starts too late to have enough, its first rows.
+
+        Beside series that move, one that is flat all through training starts with its first move.
+        """
+        rows, lengths = self.training_rows(table), np.diff(table.bounds)
+        warm_up = min(WARM_UP_ROWS, max(2, int(rows.max())))
+        wanted = np.maximum(rows, warm_up)
+        if table.ids is not None and ((flat := _flat_rows(table)) < rows).any():
+            wanted = np.where(flat < wanted, wanted, flat + warm_up)
+        return np.minimum(wanted, lengths)
 
     def fitting_context(self, table: Table, horizon: int) -> int:
         """The longest context that the training part can fill and still hold a horizon."""
         rows = int(self.training_rows(table).max())
         return int(np.clip(rows - horizon - rows // 8, SHORTEST_CONTEXT, LONGEST_CONTEXT))
+
+
+def _flat_rows(table: Table) -> np.ndarray:
+    """How many rows each series has before any of its targets differs from the value before it."""
+    starts, lengths = table.bounds[:-1], np.diff(table.bounds)
+    series = np.repeat(np.arange(len(lengths)), lengths)
+    targets = pd.DataFrame(table.values[:, : len(table.schema.targets)]).groupby(series).ffill()
+    moved = (targets.groupby(series).diff().abs() > 0).any(axis=1).to_numpy()
+    return np.minimum(
+        np.minimum.reduceat(np.where(moved, np.arange(len(series)), len(series)), starts) - starts, lengths
+    )
 
 
 def cutoffs_between(

@@ -104,14 +104,20 @@ class Table:
         nearest = ticks.clip(0, len(self.stamps) - 1)
         return self.stamps[nearest] + (self.schema.times(ticks) - self.schema.times(nearest))
 
-    def require_ahead(self, horizon: int) -> None:
-        """Refuse to forecast unless every known covariate is given for the whole horizon."""
+    def require_ahead(self, horizon: int) -> np.ndarray:
+        """The series to forecast. Every known covariate must be given for their whole horizon.
+
+        A series that lacks them and ended more than a horizon before the others is over, and is left out.
+        """
         known = self.schema.known
         lacking = np.ones((len(self.bounds) - 1, horizon, len(known)), bool)
         if self.ahead is not None:
             lacking[:, : self.ahead.shape[1]] = np.isnan(self.ahead[:, :horizon])
+        ends = self.ticks[self.bounds[1:] - 1]
+        over = lacking.any(axis=(1, 2)) & (ends < ends.max() - horizon)
+        lacking[over] = False
         if not lacking.any():
-            return
+            return np.flatnonzero(~over)
         series, step, channel = np.argwhere(lacking)[0]
         first, gap, last = self.times(self.ticks[self.bounds[series + 1] - 1] + [1, step + 1, horizon])
         whose = "" if self.ids is None else f" of {self.schema.id_column} {self.ids[series]!r}"

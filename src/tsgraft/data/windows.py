@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tsgraft.data.scaling import Scaler
+from tsgraft.data.spikes import blank_spikes
 from tsgraft.data.table import Schema, Table
 
 
@@ -19,7 +20,11 @@ class Task:
     schema: Schema
     context: int
     horizon: int
-    counts: bool = False  # the targets' training rows are whole numbers, none below zero
+    counted: tuple[int, ...] = ()  # the targets whose training rows are whole numbers, none below zero
+
+    @property
+    def counts(self) -> bool:
+        return len(self.counted) == self.n_targets
 
     @property
     def n_targets(self) -> int:
@@ -42,6 +47,7 @@ class Panel:
         )
         self.values = self.padded[task.context : task.context + rows]
         scaler.standardise(table, out=self.values.numpy())
+        self.spikes = blank_spikes(self.values.numpy(), table.bounds)  # models take them as missing
         self.loc, self.scale = torch.from_numpy(scaler.loc), torch.from_numpy(scaler.scale)
 
     def to(self, device: torch.device) -> None:
@@ -129,6 +135,22 @@ class Windows:
     def target(self) -> Tensor:
         task = self.panel.task
         return self.panel.read(self.cutoffs, 1, task.horizon, slice(task.n_targets))
+
+    @property
+    def raw_target(self) -> np.ndarray:
+        """The targets as the table has them."""
+        task = self.panel.task
+        return self.panel.table.values[self.cutoffs[:, None] + 1 + np.arange(task.horizon), : task.n_targets]
+
+    @property
+    def actual(self) -> Tensor:
+        """What forecasts are scored on: the targets with their spikes."""
+        if not self.panel.spikes:
+            return self.target
+        targets = slice(self.panel.task.n_targets)
+        return ((torch.from_numpy(self.raw_target) - self.loc[..., targets]) / self.scale[..., targets]).to(
+            self.target
+        )
 
     @cached_property
     def known(self) -> Tensor:

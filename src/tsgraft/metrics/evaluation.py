@@ -49,10 +49,10 @@ class Evaluation:
         """Score a batch, and return its calibrated forecast at the scored levels and at `levels`."""
         raw = raw or self.model.forecast(batch)
         forecast = self.rolling(batch, tuple(sorted({*SCORED_LEVELS, *levels})), _ENERGY_PATHS, raw)
-        target = batch.target
+        target = batch.actual
         if self.scored_step is not None:
             target = torch.full_like(target, torch.nan)
-            target[:, self.scored_step - 1] = batch.target[:, self.scored_step - 1]
+            target[:, self.scored_step - 1] = batch.actual[:, self.scored_step - 1]
         targets = slice(target.shape[-1])
         naive_error = torch.from_numpy(batch.panel.scaler.naive_error[batch.series, None, targets])
         means = {"": forecast.mean} | {

@@ -14,6 +14,7 @@ from tsgraft.calibration.rolling import ErrorMemory, RollingCalibration
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import masked_mse
 from tsgraft.data.windows import Task, Windows
+from tsgraft.errors import require
 from tsgraft.forecast import Forecast
 from tsgraft.metrics.evaluation import Evaluation
 from tsgraft.training.distributed import map_sharded
@@ -25,6 +26,7 @@ class ForecastModule(LightningModule):
     """Owns the steps, the calibration and the scores. A model supplies `forward` and `stages`."""
 
     input_dtype = torch.float32
+    fits_in_float64 = True  # on its own device
     refit = False  # whether `refit_on` ends the fit
 
     def __init__(self, task: Task) -> None:
@@ -86,12 +88,18 @@ class ForecastModule(LightningModule):
         return torch.optim.SGD([self.anchor], lr=0.0)
 
     def on_fit_start(self) -> None:
+        require(
+            self.device.type != "mps" or not self.fits_in_float64,
+            "This model is fitted in float64, which MPS lacks. Use accelerator=cpu, or an adapter as the model.",
+        )
         self.data.place(self.input_dtype, self.device)
         self.data.draw = self._draw
         self._stages = [*self.stages(self.data), ClosedForm("calibration", self._calibrate)]
         if self.refit:
             # Last, so that validation scores and the first intervals rest on unseen rows.
-            self._stages.append(ClosedForm("refit", lambda: self.refit_on(self.data.before_test)))
+            self._stages.append(
+                ClosedForm("refit", lambda: self.refit_on(self.data.windows_before(self.data.split.test)))
+            )
         self._enter_stage()
 
     def _calibrate(self) -> None:

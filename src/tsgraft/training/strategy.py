@@ -34,15 +34,20 @@ def join_ranks() -> None:
     atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
 
 
+def available_devices() -> list[str]:
+    """The default first. That is never MPS, which lacks the float64 that closed-form fits need."""
+    present = {"cuda": torch.cuda.device_count(), "cpu": True, "mps": torch.backends.mps.is_available()}
+    return [name for name, found in present.items() if found]
+
+
 def trainer_hardware(hardware: dict[str, Any]) -> tuple[dict[str, Any], Any]:
     """Trainer's device options, and its cluster environment: left to guess, it would start ranks of its own."""
     check_hardware(hardware)
     device, ranks, gpus = hardware["device"], launched_ranks(), torch.cuda.device_count()
-    available = {"cuda": gpus, "mps": torch.backends.mps.is_available(), "cpu": True}
-    if device == "gpu":
-        device = "mps" if available["mps"] else "cuda"
+    available = available_devices()
+    device = {"auto": available[0], "gpu": "mps" if "mps" in available else "cuda"}.get(device, device)
     require(
-        available.get(device, True),
+        device in available,
         f"accelerator.device={hardware['device']} is not available here. Use accelerator=cpu.",
     )
     if ranks == 1:
@@ -52,7 +57,6 @@ def trainer_hardware(hardware: dict[str, Any]) -> tuple[dict[str, Any], Any]:
         )
         return {"accelerator": device, "devices": 1}, LightningEnvironment()
     join_ranks()
-    device = ("cuda" if gpus else "cpu") if device == "auto" else device
     here = int(os.environ["LOCAL_WORLD_SIZE"])
     require(
         device == "cpu" or here <= gpus,
