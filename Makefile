@@ -2,11 +2,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-# The benchmark files, where they lie beside the checkout.
-ifneq ($(wildcard ../shared/data),)
-export TSGRAFT_DATA ?= $(abspath ../shared/data)
-endif
-
 .PHONY: demo test lint install
 
 demo: .venv/.installed

@@ -21,12 +21,14 @@ def standardised() -> pd.DataFrame:
 
 
 def neural_forecast(name: str) -> dict[str, float]:
-    """The library's defaults, with early stopping, on all test windows."""
+    """The library's defaults, with early stopping and a shorter DLinear, on all test windows."""
     from neuralforecast import NeuralForecast, models
 
     long = standardised().rename_axis("ds").reset_index().melt("ds", var_name="unique_id", value_name="y")
     quiet = {"enable_progress_bar": False, "logger": False, "enable_checkpointing": False}
-    model = getattr(models, name)(h=HORIZON, input_size=CONTEXT, early_stop_patience_steps=3, **quiet)
+    # DLinear's default of 5,000 steps takes a quarter of an hour on one thread.
+    budget = {"max_steps": 500, "learning_rate": 1e-3} if name == "DLinear" else {}
+    model = getattr(models, name)(HORIZON, CONTEXT, early_stop_patience_steps=3, **budget, **quiet)
     tested = NeuralForecast([model], "h").cross_validation(
         long, val_size=VAL - TRAIN, test_size=END - VAL, n_windows=None
     )

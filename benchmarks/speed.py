@@ -44,9 +44,9 @@ def measured(module: str, *arguments: str, python: str = sys.executable) -> tupl
 
 def jobs() -> dict[str, Any]:
     rows = []
-    for name in ("NHITS", "DLinear"):
+    for name, how in {"NHITS": "defaults", "DLinear": "500 steps at rate 0.001"}.items():
         cost, result = measured("peers", name, python=os.environ.get("PEER_PYTHON", sys.executable))
-        rows.append([f"neuralforecast {name}", *costs(cost), result["mse"], ""])
+        rows.append([f"neuralforecast {name}, {how}", *costs(cost), result["mse"], ""])
     for label, overrides, target in (
         ("graft", "seed=0", 2),
         ("experiment=fast", "experiment=fast", 8),

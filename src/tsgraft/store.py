@@ -100,10 +100,7 @@ def _read(folder: Path) -> Fitted:
         saved["format"] == FORMAT,
         f"The model in {folder} has format {saved['format']}, and this tsgraft reads format {FORMAT}. Upgrade tsgraft.",
     )
-    task = Task(
-        **saved["task"]
-        | {"schema": Schema.from_json(saved["task"]["schema"]), "counted": tuple(saved["task"]["counted"])}
-    )
+    task = Task(**saved["task"] | {"schema": Schema.from_json(saved["task"]["schema"])})
     model, _ = build_model(saved["recipe"], task)
     model.load_state_dict(safetensors.torch.load((folder / _WEIGHTS).read_bytes()))
     model.findings.update(saved["findings"])

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from tsgraft.data.windows import Windows
@@ -36,11 +35,8 @@ def _in_raw_units(batch: Windows, values: Tensor | None) -> np.ndarray:
     task = batch.panel.task
     loc, scale = (part[..., : task.n_targets, None] for part in (batch.loc, batch.scale))
     raw = values.cpu().double() * scale + loc
-    if task.counted:
-        is_count = torch.isin(torch.arange(task.n_targets), torch.tensor(task.counted))[:, None]
-        raw[is_count & (raw.abs() < 1e-6 * (loc.abs() + scale))] = (
-            0  # zero does not survive standardising in float32
-        )
+    if task.counts:
+        raw[raw.abs() < 1e-6 * (loc.abs() + scale)] = 0  # zero does not survive standardising in float32
     return raw.flatten(0, 2).numpy()
 
 

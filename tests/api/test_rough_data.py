@@ -63,8 +63,7 @@ def test_a_few_latest_rows_get_wide_intervals(rows):
 
 
 @pytest.mark.parametrize("calibrated", [True, False])
-def test_a_count_beside_a_measurement_is_never_negative(calibrated):
+def test_a_falling_count_stops_at_zero(calibrated):
     falling = np.maximum(0, 390 - np.arange(ROWS))
-    model = fit(frame_of("D", level=sales() - 105, stock=falling), **{"calibration.enabled": calibrated})
-    lowest = model.backtest().groupby("channel")["0.1"].min()
-    assert lowest["level"] < 0 == lowest["stock"]
+    model = fit(frame_of("D", stock=falling), **{"calibration.enabled": calibrated})
+    assert model.backtest()[["mean", "0.1"]].min(axis=None) == 0

@@ -123,10 +123,9 @@ def _matches(wanted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _keep_counts_positive(forecast: Forecast, batch: Windows) -> Forecast:
     task = batch.panel.task
-    if not task.counted:
+    if not task.counts:
         return forecast
     zero = (-batch.loc / batch.scale)[..., : task.n_targets].to(forecast.mean)
     has_gone_negative = (batch.context[..., : task.n_targets] < zero).any(1, keepdim=True)
-    is_count = torch.isin(torch.arange(task.n_targets), torch.tensor(task.counted)).to(zero.device)
-    lowest = zero.masked_fill(has_gone_negative | ~is_count, -torch.inf)[..., None]
+    lowest = zero.masked_fill(has_gone_negative, -torch.inf)[..., None]
     return forecast.map(lambda values: torch.maximum(values, lowest))

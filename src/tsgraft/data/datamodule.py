@@ -71,9 +71,9 @@ class WindowDataModule(LightningDataModule):
                     f"The target {name!r} has no value in the training part (the first {len(targets)} rows). "
                     "Leave it out with data.targets=[...], or drop the rows before it starts."
                 )
-        counted = tuple(np.flatnonzero(~((targets < 0) | (targets % 1 > 0)).any(axis=0)).tolist())
+        counts = not ((targets < 0) | (targets % 1 > 0)).any()
         context = self.context or self.split.fitting_context(table, self.horizon)
-        self._panel = Panel(table, scaler, Task(table.schema, context, self.horizon, counted))
+        self._panel = Panel(table, scaler, Task(table.schema, context, self.horizon, counts))
         self._cut_windows()
 
     @property

@@ -20,11 +20,7 @@ class Task:
     schema: Schema
     context: int
     horizon: int
-    counted: tuple[int, ...] = ()  # the targets whose training rows are whole numbers, none below zero
-
-    @property
-    def counts(self) -> bool:
-        return len(self.counted) == self.n_targets
+    counts: bool = False  # the targets' training rows are whole numbers, none below zero
 
     @property
     def n_targets(self) -> int:
