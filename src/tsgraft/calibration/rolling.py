@@ -21,6 +21,7 @@ class ErrorMemory:
 
     saved: ErrorRecord  # the end of the fitted table; it stands in for history that a short table lacks
     last_pass: ErrorRecord | None = None  # only spares work
+    open_bands: dict[int, Tensor] = field(default_factory=dict)
     laws: dict[tuple[int, bytes], ErrorLaw] = field(default_factory=dict)
 
 
@@ -104,9 +105,20 @@ class RollingCalibration:
         here, there = _matches(np.where(missing, windows.cutoffs, -1), batch.cutoffs)
         scores[here], missing[here] = band[torch.from_numpy(there)].score(actual[here]).cpu().numpy(), False
         if missing.any():
-            others = self.calibrator.band(self.forecast(windows[missing]), windows[missing])
-            scores[missing] = others.score(actual[missing]).cpu().numpy()
+            scores[missing] = self._bands(windows[missing]).score(actual[missing]).cpu().numpy()
         return ErrorRecord(windows.ticks, marks, scores)
+
+    def _bands(self, windows: Windows) -> Band:
+        """Windows that still wait for actuals are scored again as each row arrives, but forecast only once."""
+        keys = (windows.ticks + _fingerprint(windows.context)).tolist()
+        bands = self.memory.open_bands
+        if len(new := np.flatnonzero([key not in bands for key in keys])):
+            band = self.calibrator.band(self.forecast(windows[new]), windows[new])
+            bands.update(zip((keys[row] for row in new), torch.stack([*vars(band).values()], 1), strict=True))
+        stacked = torch.stack([bands[key].to(self.calibrator.floor.device) for key in keys])
+        still_open = np.flatnonzero(windows.ticks + windows.panel.task.horizon > self.until)
+        self.memory.open_bands = {keys[row]: stacked[row].clone() for row in still_open}
+        return Band(*stacked.unbind(1))
 
 
 def _fingerprint(values: Tensor) -> np.ndarray:
