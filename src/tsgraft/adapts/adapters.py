@@ -66,7 +66,8 @@ class Projection(Adapter):
         if self.kind == "pca":
             self.centre = rows.mean(0)
         if self.kind == "random":
-            self.matrix = torch.randn(self.matrix.shape).to(rows) / self.latents**0.5
+            # Orthogonal, as the inverse of a plain Gaussian matrix magnifies the backbone's errors.
+            self.matrix = nn.init.orthogonal_(torch.empty(self.matrix.shape)).to(rows)
         else:
             self.matrix = principal_axes(rows - self.centre, self.latents)
         self.inverse = torch.linalg.pinv(self.matrix.cpu().double()).to(rows)
