@@ -84,10 +84,11 @@ def record(
 
 
 def measure(overrides: str) -> None:
-    from tsgraft import config, run
+    from tsgraft.launch import config
+    from tsgraft.pipeline.fit import fit, load_data
 
     options = config.plain(config.compose(overrides.split()))
-    forecaster = run.fit(options, run.load_data(options))
+    forecaster = fit(config.with_backbones(options), load_data(options))
     evaluation = forecaster.evaluate(forecaster.test_windows(stride=options["stride"]))
     metrics = evaluation.scores("test") | forecaster.metrics
     record(overrides, metrics, evaluation.details(), forecaster.model.findings)

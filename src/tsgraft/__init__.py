@@ -3,12 +3,12 @@
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core import __version__
+from tsgraft.core.errors import TsgraftError
 
 if TYPE_CHECKING:
     from tsgraft.api import fit, load
 
-__version__ = "0.1.0"
 __all__ = ["TsgraftError", "__version__", "fit", "load"]
 
 

@@ -1,3 +1,3 @@
-from tsgraft.cli import main
+from tsgraft.commands.cli import main
 
 main()

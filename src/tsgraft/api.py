@@ -10,30 +10,39 @@ import pandas as pd
 from omegaconf import OmegaConf
 from pytorch_lightning.utilities.seed import isolate_rng
 
-from tsgraft import config as configuration
-from tsgraft import run, store
-from tsgraft.errors import require
-from tsgraft.forecaster import Forecaster, Source
-from tsgraft.groups import groups
+from tsgraft.core.errors import require
+from tsgraft.launch import config as configuration
+from tsgraft.launch.groups import groups
+from tsgraft.pipeline import fit as fitting
+from tsgraft.pipeline import store
+from tsgraft.pipeline.forecaster import Source
+from tsgraft.report.methods import ReportingForecaster
+from tsgraft.tracking.loggers import tracking
+from tsgraft.training.strategy import join_ranks
 
 
-def fit(frame: Source = None, *args: str, overrides: Sequence[str] = (), **options: Any) -> Forecaster:
+def fit(
+    frame: Source = None, *args: str, overrides: Sequence[str] = (), **options: Any
+) -> ReportingForecaster:
     """Fit a model on a pandas or polars frame, on a file, or on the data set that `data=` names.
 
     Overrides are the command's, as strings ("model=vae", "model.beta=0.1") or as keywords (model="vae").
     Options of the data need no prefix: horizon=28, targets=["sales"], id_column="store".
     """
     config, frame = _prepared(frame, [*args, *overrides], options)
-    data = run.load_data(config, frame)
-    forecaster = run.fit(config, data)
+    data = fitting.load_data(config, frame)
+    join_ranks()
+    with tracking(config, None) as tracker:
+        forecaster = fitting.fit(configuration.with_backbones(config), data, loggers=tracker.loggers)
+        tracker.log_fit(forecaster)
     forecaster.catch_up(data)
-    return forecaster
+    return ReportingForecaster(forecaster.fitted, data.panel.table)
 
 
-def load(folder: str | PathLike[str]) -> Forecaster:
+def load(folder: str | PathLike[str]) -> ReportingForecaster:
     """A saved model, or the model of a run folder."""
     with isolate_rng():
-        return Forecaster(store.load(Path(folder).expanduser()))
+        return ReportingForecaster(store.load(Path(folder).expanduser()))
 
 
 def _prepared(

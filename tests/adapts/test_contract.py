@@ -12,7 +12,7 @@ import tsgraft
 from tests.backbones.tiny import tiny_moment
 from tests.series import quantile_columns, seasonal
 from tsgraft.backbones.base import Backbone
-from tsgraft.groups import choices
+from tsgraft.launch.groups import choices
 
 EXTRA = {
     "graft": ["model.companions=[]"],

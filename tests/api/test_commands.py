@@ -7,9 +7,9 @@ import pytest
 
 import tsgraft
 from tests.series import seasonal
-from tsgraft import config
-from tsgraft.cli import main
-from tsgraft.groups import choices, groups
+from tsgraft.commands.cli import main
+from tsgraft.launch import config
+from tsgraft.launch.groups import choices, groups
 
 FRAME = seasonal(300).rename(columns={"c0": "=SUM(A1)", "c1": "Größe (m²)"})
 

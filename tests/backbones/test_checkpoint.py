@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from tests.backbones.tiny import tiny_ttm, waves
 from tsgraft.backbones.chronos_bolt import ChronosBolt
 from tsgraft.backbones.ttm import TTM, fitting_revision
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 COMMITS = {"main": "a" * 40, "512-192-r2": "b" * 40}
 

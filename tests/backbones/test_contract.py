@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 from tests.backbones.tiny import waves
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 CLOSE = {"atol": 2e-4, "rtol": 2e-4}
 

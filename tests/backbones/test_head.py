@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from tests.backbones.tiny import waves
 from tsgraft.backbones import head
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 
 def batches(count, seed, size=25):

@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 import tsgraft
 from tests.series import autoregressive, frame_of, seasonal
-from tsgraft.ridge import RidgePath, squared_error
+from tsgraft.core.ridge import RidgePath, squared_error
 
 
 def test_naive_repeats_the_last_value_that_was_seen():

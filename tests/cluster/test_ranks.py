@@ -11,9 +11,9 @@ from tests.backbones.tiny import tiny_moment
 from tests.series import autoregressive, frame_of
 from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, findings, scores
 from tests.tracking.offline import runs_in
+from tsgraft.core.distributed import map_sharded, rank
 from tsgraft.launch.folder import RunFolder
 from tsgraft.launch.ranks import run_ranks
-from tsgraft.training.distributed import map_sharded, rank
 
 GROWTH = [
     f"model.growth.{name}"

@@ -11,9 +11,9 @@ import pytest
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data import simulators
 from tsgraft.data.downloads import PublicFile
-from tsgraft.errors import TsgraftError
 
 needs_files = pytest.mark.skipif("TSGRAFT_DATA" not in os.environ, reason="TSGRAFT_DATA is not set")
 

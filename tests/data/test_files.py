@@ -6,8 +6,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading import limits
-from tsgraft.errors import TsgraftError
 
 
 def csv(frame, **options):

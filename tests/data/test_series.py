@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tsgraft.data.table import Schema
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 
 LONG = """store,date,sales,promo
 07,2024-01-02,1,0

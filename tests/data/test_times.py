@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading import read_table
-from tsgraft.errors import TsgraftError
 
 
 def counting(times, name="date"):

@@ -5,10 +5,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.file import FileDataModule
 from tsgraft.data.missing import carry_forward, masked_mse
 from tsgraft.data.windows import Windows
-from tsgraft.errors import TsgraftError
 
 
 def prepared(frame, **options):

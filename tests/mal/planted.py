@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from pytorch_lightning import Trainer
 
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Schema
 from tsgraft.data.datamodule import WindowDataModule
-from tsgraft.data.table import Schema, Table
-from tsgraft.forecast import Forecast
+from tsgraft.data.table import Table
 from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.network import Network, grouped

@@ -6,7 +6,7 @@ from pytorch_lightning.callbacks import Callback, Checkpoint
 from torch import nn
 
 from tests.mal.planted import Grower, planted
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 from tsgraft.mal.analysis import error_by_level, saliency
 from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.units import Unit

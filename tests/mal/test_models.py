@@ -9,9 +9,9 @@ from pytorch_lightning.callbacks import Checkpoint
 import tsgraft
 from benchmarks.mal import DRIVERS, driven_frame, fit_driven
 from tests.mal.planted import Arrays, fit
-from tsgraft.config import compose
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.chaos import LorenzDataModule
-from tsgraft.errors import TsgraftError
+from tsgraft.launch.config import compose
 from tsgraft.mal.module import MAL
 from tsgraft.mal.reservoir import MALReservoir
 from tsgraft.mal.settings import Growth

@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_poisson_deviance
 from torch import nn
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 from tsgraft.mal.learner import Learner
 from tsgraft.mal.likelihoods import Poisson
 from tsgraft.mal.network import Network

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from tsgraft.forecast import DECILES, SCORED_LEVELS, Forecast
+from tsgraft.core.forecast import DECILES, SCORED_LEVELS, Forecast
 from tsgraft.metrics.scores import EnergyScore, PointScores, QuantileScores
 
 

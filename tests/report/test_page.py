@@ -6,7 +6,7 @@ import pytest
 
 import tsgraft
 from tests.series import autoregressive, frame_of, seasonal
-from tsgraft import config, run
+from tsgraft.launch import config, run
 from tsgraft.report import figures
 
 COMMON = {"forecast", "test_forecasts", "error_by_step", "error_by_channel", "reliability"}

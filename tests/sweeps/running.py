@@ -10,10 +10,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from tsgraft import cli, run
+from tsgraft.commands import cli
+from tsgraft.core.distributed import rank, world_size
+from tsgraft.core.forecast import Forecast
 from tsgraft.data.missing import masked_mse
-from tsgraft.forecast import Forecast
-from tsgraft.training.distributed import rank, world_size
+from tsgraft.launch import run
 from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import Descent, GradientDescent
 

@@ -35,7 +35,7 @@ def test_a_mistake_is_one_line_and_makes_no_folder(tsgraft, arguments, message):
 def test_help_and_refusals_do_not_wait_for_heavy_libraries(tmp_path):
     script = """
 import contextlib, sys
-from tsgraft.cli import main
+from tsgraft.commands.cli import main
 main(["train", "--help"])
 assert "hydra" not in sys.modules
 with contextlib.suppress(SystemExit):

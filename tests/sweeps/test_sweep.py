@@ -8,9 +8,9 @@ from omegaconf import OmegaConf
 
 from tests.series import seasonal
 from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, contents, findings, scores
-from tsgraft import config
-from tsgraft.groups import choices
+from tsgraft.launch import config
 from tsgraft.launch.folder import RunFolder
+from tsgraft.launch.groups import choices
 from tsgraft.launch.plan import values_of
 from tsgraft.launch.ranks import cores, threads_each
 

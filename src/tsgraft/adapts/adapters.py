@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.adapts.noise import Noise, drop_out
-from tsgraft.errors import require
+from tsgraft.core.errors import require
 
 _START_LOG_VARIANCE = -7.0  # little noise, so that an untrained VAE forecasts like the bare backbone
 

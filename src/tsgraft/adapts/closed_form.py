@@ -7,7 +7,7 @@ A − B W⁻¹, where A = Y − weight.T @ X and B = bias · 1ᵀ.
 import torch
 from torch import Tensor
 
-from tsgraft.errors import require
+from tsgraft.core.errors import require
 
 
 def adapted_forecast(context: Tensor, weight: Tensor, bias: Tensor, adapter: Tensor) -> Tensor:

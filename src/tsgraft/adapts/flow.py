@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from tsgraft.adapts.adapters import Adapter, zero_mlp
 from tsgraft.adapts.noise import Noise
-from tsgraft.errors import require
+from tsgraft.core.errors import require
 
 
 class Couplings(Adapter):

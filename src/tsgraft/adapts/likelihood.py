@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from tsgraft.core.errors import require
 from tsgraft.data.missing import errors
-from tsgraft.errors import require
 
 
 class GaussianLikelihood(nn.Module):

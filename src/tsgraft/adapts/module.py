@@ -11,11 +11,12 @@ from tsgraft.adapts.adapters import Adapter, Chain, Projection
 from tsgraft.adapts.likelihood import GaussianLikelihood
 from tsgraft.adapts.noise import FixedNoise, FreshNoise, Noise
 from tsgraft.backbones.base import Backbone
+from tsgraft.core.errors import require
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import carry_forward, masked_mse
-from tsgraft.data.windows import Task, Windows
-from tsgraft.errors import require
-from tsgraft.forecast import Forecast
+from tsgraft.data.windows import Windows
 from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import ClosedForm, Descent, GradientDescent, Stage
 

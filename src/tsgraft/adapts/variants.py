@@ -9,9 +9,10 @@ from tsgraft.adapts.flow import Couplings
 from tsgraft.adapts.likelihood import GaussianLikelihood
 from tsgraft.adapts.module import AdapterModule
 from tsgraft.backbones.base import Backbone
-from tsgraft.data.windows import Task, Windows
-from tsgraft.errors import require
-from tsgraft.forecast import Forecast
+from tsgraft.core.errors import require
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Task
+from tsgraft.data.windows import Windows
 
 
 class Identity(AdapterModule):

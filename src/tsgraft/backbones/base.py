@@ -13,8 +13,8 @@ from tsgraft.backbones import cache
 from tsgraft.backbones.checkpoint import Checkpoint
 from tsgraft.backbones.network import Network, left_pad
 from tsgraft.backbones.rollout import roll_out
-from tsgraft.errors import TsgraftError
-from tsgraft.forecast import Forecast
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.forecast import Forecast
 
 Batches = Iterable[tuple[Tensor, Tensor]]
 PRECISIONS = ("auto", "fp32", "bf16")

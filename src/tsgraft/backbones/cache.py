@@ -15,7 +15,7 @@ import torch
 import xxhash
 from torch import Tensor
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 _CHECKSUM_BYTES = 8
 # Faults of the disk or of timing, which say nothing against the file.

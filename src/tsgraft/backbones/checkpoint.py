@@ -13,7 +13,7 @@ import xxhash
 from safetensors.torch import load_file
 from torch import Tensor
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from tsgraft.backbones.base import Batches
 from tsgraft.backbones.network import left_pad
+from tsgraft.core.ridge import RidgePath
 from tsgraft.data.missing import masked_mse
-from tsgraft.ridge import RidgePath
 
 _PENALTIES = torch.logspace(3, -3, 13)  # times the mean squared length of a row
 _REFILLS = 8

@@ -12,9 +12,9 @@ from tsgraft.backbones.checkpoint import Weights
 from tsgraft.backbones.head import fit_ridge, sample_series
 from tsgraft.backbones.network import Dense, Network, left_pad, to_patches
 from tsgraft.backbones.rollout import fill_gaps, standardise
-from tsgraft.errors import TsgraftError
-from tsgraft.training.buffers import FittedBuffers
-from tsgraft.training.distributed import map_sharded, world_size
+from tsgraft.core.buffers import FittedBuffers
+from tsgraft.core.distributed import map_sharded, world_size
+from tsgraft.core.errors import TsgraftError
 
 
 class Moment(Backbone, FittedBuffers):

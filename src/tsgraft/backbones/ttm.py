@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from tsgraft.backbones.base import Backbone
 from tsgraft.backbones.checkpoint import Checkpoint, Weights, hub_has
 from tsgraft.backbones.network import Dense, Network, left_pad
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 # Settings that can change the forecast without leaving a trace among the weights.
 _SUPPORTED = {

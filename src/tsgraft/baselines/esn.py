@@ -7,14 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.baselines.sequences import Reading, can_be_joint
+from tsgraft.core.buffers import FittedBuffers
+from tsgraft.core.distributed import map_sharded, share, total
+from tsgraft.core.errors import require
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.ridge import RidgePath
+from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import carry_forward, masked_mse
-from tsgraft.data.windows import Task, Windows
-from tsgraft.errors import require
-from tsgraft.forecast import Forecast
-from tsgraft.ridge import RidgePath
-from tsgraft.training.buffers import FittedBuffers
-from tsgraft.training.distributed import map_sharded, share, total
+from tsgraft.data.windows import Windows
 from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import ClosedForm, Stage
 

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.baselines.sequences import Reading, can_be_joint
+from tsgraft.core.errors import require
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import masked_mse
-from tsgraft.data.windows import Task, Windows
-from tsgraft.errors import require
-from tsgraft.forecast import Forecast
+from tsgraft.data.windows import Windows
 from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import ClosedForm, Descent, GradientDescent, Stage
 

@@ -2,10 +2,11 @@
 
 import torch
 
+from tsgraft.core.errors import require
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward
-from tsgraft.data.windows import Task, Windows
-from tsgraft.errors import require
-from tsgraft.forecast import Forecast
+from tsgraft.data.windows import Windows
 from tsgraft.training.module import ForecastModule
 
 

@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from tsgraft.core.distributed import share, total
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.ridge import RidgePath, squared_error
+from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import carry_forward
-from tsgraft.data.windows import Task, Windows
-from tsgraft.forecast import Forecast
-from tsgraft.ridge import RidgePath, squared_error
-from tsgraft.training.distributed import share, total
+from tsgraft.data.windows import Windows
 from tsgraft.training.module import ForecastModule
 from tsgraft.training.stage import ClosedForm, Stage
 

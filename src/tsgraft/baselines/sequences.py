@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward
-from tsgraft.data.windows import Task, Windows
+from tsgraft.data.windows import Windows
 
 _STEPS = 32  # of a recurrence; a longer history is read several rows at a step
 _MOST_JOINT_INPUTS = 2048

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tsgraft.core.forecast import Forecast
 from tsgraft.data.windows import Windows
-from tsgraft.forecast import Forecast
 
 _NINTH_DECILE = 1.2816  # of the standard normal
 _LARGEST_SCORE = 30  # the first move of a flat series is any number of widths

@@ -8,11 +8,11 @@ from tsgraft.calibration.band import Band
 from tsgraft.calibration.drift import error_levels
 from tsgraft.calibration.estimate import ErrorLaw
 from tsgraft.calibration.record import ErrorRecord
+from tsgraft.core.buffers import FittedBuffers
+from tsgraft.core.errors import require
+from tsgraft.core.forecast import Forecast
 from tsgraft.data.missing import errors
 from tsgraft.data.windows import Windows
-from tsgraft.errors import require
-from tsgraft.forecast import Forecast
-from tsgraft.training.buffers import FittedBuffers
 
 _SHORTEST_MEMORY = 104
 _UPDATES_PER_MEMORY = 64

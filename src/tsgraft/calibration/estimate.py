@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tsgraft.forecast import SCORED_LEVELS, interpolate
+from tsgraft.core.forecast import SCORED_LEVELS, interpolate
 
 LEVELS = (0.005, 0.01, 0.025, *SCORED_LEVELS, 0.975, 0.99, 0.995)
 _KNOTS = torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))

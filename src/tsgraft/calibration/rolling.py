@@ -11,8 +11,8 @@ from tsgraft.calibration.band import Band
 from tsgraft.calibration.calibrator import Calibrator
 from tsgraft.calibration.estimate import ErrorLaw
 from tsgraft.calibration.record import ErrorRecord
+from tsgraft.core.forecast import Forecast
 from tsgraft.data.windows import Windows
-from tsgraft.forecast import Forecast
 
 
 @dataclass

@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tsgraft import config as configuration
-from tsgraft.errors import require
-from tsgraft.files import as_spreadsheet_text, check_table_path, write_table
+from tsgraft.core.errors import require
+from tsgraft.core.files import as_spreadsheet_text, check_table_path, write_table
+from tsgraft.launch import config as configuration
 
 if TYPE_CHECKING:
     from tsgraft.data.table import Table
-    from tsgraft.forecaster import Forecaster
+    from tsgraft.pipeline.forecaster import Forecaster
 
 
 def forecast(arguments: list[str]) -> None:
@@ -31,7 +31,7 @@ def evaluate(arguments: list[str]) -> None:
 
     import pandas as pd
 
-    from tsgraft.commands.summary import print_scores
+    from tsgraft.report.summary import print_scores
     from tsgraft.training.progress import showing
 
     tables: list[pd.DataFrame] | None = None if config["output"] is None else []
@@ -64,10 +64,11 @@ def _loaded(arguments: list[str], command: str) -> tuple[configuration.Config, "
             f"output={output} would overwrite the data. Choose another name.",
         )
 
-    from tsgraft.api import load
+    from tsgraft.pipeline import store
+    from tsgraft.pipeline.forecaster import Forecaster
     from tsgraft.training.strategy import available_devices
 
-    forecaster = load(str(config["run"]))
+    forecaster = Forecaster(store.load(Path(str(config["run"]))))
     trained_on = forecaster.fitted.data_options.get("path")
     require(
         not (trained_on and config["output"]) or Path(trained_on) != output.resolve(),

@@ -1,19 +1,22 @@
 """`tsgraft compare`: a leaderboard of the runs in some folders."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from tsgraft.commands.options import read_options
-from tsgraft.errors import require
-from tsgraft.files import replacing, write_table
+from tsgraft.core.errors import require
+from tsgraft.core.files import replacing, write_table
 from tsgraft.launch.folder import RunFolder
 from tsgraft.tracking.leaderboard import Board, Run, leaderboards
 
+_GROUPS = ("model", "backbone", "data", "trainer")
 _UNBOUNDED = 1000  # columns: a wrapped table hides digits
 
 
@@ -34,7 +37,7 @@ def compare(arguments: list[str]) -> None:
 
 def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) -> None:
     """Print the boards, and write them to `place` as CSV and Markdown."""
-    boards = leaderboards([Run.of(folder) for folder in folders], by)
+    boards = leaderboards([_entry(folder) for folder in folders], by)
     console = Console(markup=False, emoji=False, highlight=False, width=_UNBOUNDED)
     for board in boards:
         header, *rows = board.cells()
@@ -50,6 +53,20 @@ def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) ->
     with replacing(place / "leaderboard.md") as temporary:
         temporary.write_text("\n".join(map(_markdown, boards)), encoding="utf-8")
     print(f"Leaderboard: {place / 'leaderboard.csv'} and leaderboard.md")
+
+
+def _entry(folder: RunFolder) -> Run:
+    job, record = folder.job, folder.record
+    shown = (*_GROUPS, *record.get("swept", []))
+    choices = {group: name for group, name in job.choices.items() if group in shown}
+    options = {key: _text(value) for key, value in (choices | job.identity).items() if key != "seed"}
+    typed = frozenset(text.lstrip("+").partition("=")[0] for text in job.overrides)
+    config, problem = job.config, (record.get("problem"), job.config["stride"])
+    return Run(folder.path, config["seed"], options, typed, problem, config["objective"], folder.metrics)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _markdown(board: Board) -> str:

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tsgraft.commands.options import read_options
-from tsgraft.errors import TsgraftError, require
-from tsgraft.files import write_json
+from tsgraft.core.errors import TsgraftError, require
+from tsgraft.core.files import write_json
 
 
 def dashboard(arguments: list[str]) -> None:

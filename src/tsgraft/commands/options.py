@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tsgraft.errors import require
+from tsgraft.core.errors import require
 
 
 def read_options(arguments: list[str], **defaults: Any) -> dict[str, Any]:

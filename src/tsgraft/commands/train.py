@@ -12,15 +12,15 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from tsgraft import config as configuration
-from tsgraft.errors import TsgraftError, require
+from tsgraft.core.errors import TsgraftError, require
+from tsgraft.launch import config as configuration
 from tsgraft.launch.folder import Job, RunFolder
 from tsgraft.launch.job import execute
 from tsgraft.launch.launchers import Launcher
 from tsgraft.launch.plan import Planner, plain_node
-from tsgraft.launch.stopping import stoppable
 from tsgraft.launch.sweep import Sweep
 from tsgraft.training.hardware import adopt_srun_tasks, launched_ranks
+from tsgraft.training.stopping import stoppable
 
 
 def train(arguments: list[str]) -> None:
@@ -95,7 +95,7 @@ def _single(job: Job, path: Path, hydra: DictConfig, folder_is: str) -> None:
         return folder, created, folder.finished
 
     if launched_ranks() > 1:
-        from tsgraft.training.distributed import from_first_rank
+        from tsgraft.core.distributed import from_first_rank
         from tsgraft.training.strategy import join_ranks
 
         require(
@@ -125,7 +125,7 @@ def _single(job: Job, path: Path, hydra: DictConfig, folder_is: str) -> None:
 
 
 def _submit_or_recall(folder: RunFolder, launcher: Launcher) -> None:
-    from tsgraft.commands.summary import print_scores
+    from tsgraft.report.summary import print_scores
 
     if folder.finished:
         print("This run is finished already.")

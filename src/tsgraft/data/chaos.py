@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data import simulators
 from tsgraft.data.datamodule import WindowDataModule, require_whole
-from tsgraft.data.table import Schema, Table
-from tsgraft.errors import TsgraftError
+from tsgraft.data.table import Table
 
 
 class ChaosDataModule(WindowDataModule):

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema, Task
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.splits import Split, cutoffs_between
-from tsgraft.data.table import Schema, Table
-from tsgraft.data.windows import Panel, Task, Windows
-from tsgraft.errors import TsgraftError
+from tsgraft.data.table import Table
+from tsgraft.data.windows import Panel, Windows
 
 _FULL_WINDOWS_WANTED = 2000  # with fewer, windows whose context is only partly filled are trained on too
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tsgraft.core.task import Schema
 from tsgraft.data.datamodule import WindowDataModule, require_whole
-from tsgraft.data.table import Schema, Table
+from tsgraft.data.table import Table
 
 _ROLES = ("orders", "shipments", "noise", "temperature", "cooling", "static")
 _PERSISTENCE = 0.9  # of the random swings that a leading channel passes on

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 
 def data_folder() -> Path:

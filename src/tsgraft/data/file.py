@@ -4,10 +4,11 @@ from dataclasses import fields
 from os import PathLike
 from typing import Any
 
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.reading import ReadOptions, read_table
-from tsgraft.data.table import Schema, Table
-from tsgraft.errors import TsgraftError
+from tsgraft.data.table import Table
 
 
 class FileDataModule(WindowDataModule):

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tsgraft.core.task import Schema
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.downloads import PublicFile
 from tsgraft.data.splits import Split
-from tsgraft.data.table import Schema, Table
+from tsgraft.data.table import Table
 
 _RELEASE = (
     "https://raw.githubusercontent.com/tanqi-github/Mutually-Adaptable-Learning/"

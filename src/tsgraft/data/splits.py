@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.scaling import WARM_UP_ROWS
 from tsgraft.data.table import Table
-from tsgraft.errors import TsgraftError
 
 LONGEST_CONTEXT = 512
 SHORTEST_CONTEXT = 4

@@ -2,11 +2,12 @@
 
 import pandas as pd
 
-from tsgraft.data.clock import seasons_of
+from tsgraft.core.clock import seasons_of
+from tsgraft.core.task import Schema
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.downloads import PublicFile
 from tsgraft.data.splits import Split
-from tsgraft.data.table import Schema, Table
+from tsgraft.data.table import Table
 
 _ETT = "https://raw.githubusercontent.com/zhouhaoyi/ETDataset/1d16c8f4f943005d613b5bc962e9eeb06058cf07/"
 _LIBRARY = (

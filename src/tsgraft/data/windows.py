@@ -8,27 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tsgraft.core.task import Task
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.spikes import blank_spikes
-from tsgraft.data.table import Schema, Table
-
-
-@dataclass(frozen=True)
-class Task:
-    """All that a model needs to know of the data in order to be built."""
-
-    schema: Schema
-    context: int
-    horizon: int
-    counts: bool = False  # the targets' training rows are whole numbers, none below zero
-
-    @property
-    def n_targets(self) -> int:
-        return len(self.schema.targets)
-
-    @property
-    def n_channels(self) -> int:
-        return len(self.schema.channels)
+from tsgraft.data.table import Table
 
 
 class Panel:

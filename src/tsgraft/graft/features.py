@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward, errors
-from tsgraft.data.windows import Task, Windows
+from tsgraft.data.windows import Windows
 from tsgraft.graft.leads import strongest_leads
 
 _LIMIT = 8.0  # deviations; a block is not trusted further out than this

@@ -10,8 +10,9 @@ from tsgraft.adapts.variants import AE
 from tsgraft.backbones.base import Backbone
 from tsgraft.baselines.naive import Naive
 from tsgraft.baselines.ridge import Ridge
-from tsgraft.data.windows import Task, Windows
-from tsgraft.forecast import Forecast
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Task
+from tsgraft.data.windows import Windows
 from tsgraft.training.module import ForecastModule
 
 SPREAD_LEVELS = (0.1, 0.5, 0.9)

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.backbones.base import Backbone
+from tsgraft.core.errors import require
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import errors, masked_mse
-from tsgraft.data.windows import Task, Windows
-from tsgraft.errors import require
-from tsgraft.forecast import Forecast
+from tsgraft.data.windows import Windows
 from tsgraft.graft.blend import Blend
 from tsgraft.graft.credit import helpers
 from tsgraft.graft.features import StepFeatures

@@ -13,12 +13,11 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from tsgraft import __version__
-from tsgraft.errors import TsgraftError, require
-from tsgraft.files import replacing, write_json
+from tsgraft.core import __version__
+from tsgraft.core.errors import TsgraftError, require
+from tsgraft.core.files import replacing, write_json
 
 CHECKPOINT = Path("checkpoints/last.ckpt")
-OBJECTIVES = ("val/mse", "val/mae", "val/pinball", "val/crps", "val/ece", "val/rmse_raw", "val/mae_raw")
 _CONFIG, _RECORD, _LOCK, _ERROR = ".hydra/config.yaml", ".hydra/run.json", ".hydra/lock", "error.txt"
 _RESULTS = ("metrics.json", "scores.json", "forecast.csv", "report.html", "model", CHECKPOINT)
 # Options that say where and how a run is carried out, and not what it computes.

@@ -6,13 +6,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from tsgraft.errors import TsgraftError, require
+from tsgraft.core.errors import TsgraftError, require
 from tsgraft.launch.folder import CHECKPOINT, RunFolder
 from tsgraft.launch.ranks import run_ranks, threads_each
 from tsgraft.training.hardware import launched_ranks, local_processes
 
 if TYPE_CHECKING:
     from tsgraft.data.datamodule import WindowDataModule
+    from tsgraft.tracking.loggers import RunLabel
 
 
 def execute(folder: RunFolder, threads: int | None = None, summary: bool = False) -> None:
@@ -56,10 +57,11 @@ def _recording_failure(folder: RunFolder) -> Iterator[None]:
 def _train(folder: RunFolder, threads: int | None, summary: bool) -> None:
     import torch
 
-    from tsgraft import run
-    from tsgraft.commands.summary import print_run
+    from tsgraft.core.distributed import from_first_rank, rank
+    from tsgraft.launch import run
+    from tsgraft.report import figures
+    from tsgraft.report.summary import print_run
     from tsgraft.tracking.loggers import tracking
-    from tsgraft.training.distributed import from_first_rank, rank
     from tsgraft.training.progress import showing
     from tsgraft.training.strategy import join_ranks
 
@@ -75,14 +77,23 @@ def _train(folder: RunFolder, threads: int | None, summary: bool) -> None:
 
         if (config := from_first_rank(take)) is None:
             return
-        tracker = stack.enter_context(tracking(config, folder))
+        tracker = stack.enter_context(tracking(config, _label(folder)))
         with showing(rank() == 0):
             outcome = run.train(config, folder.path, tracker.loggers, lambda data: _check_data(folder, data))
         if rank() == 0:
             folder.clear_error()  # of a second process that found the folder taken
-        tracker.log_outcome(outcome)
+        tracker.log_outcome(outcome, lambda: figures(outcome))
     if summary and rank() == 0:
         print_run(outcome, folder.path)
+
+
+def _label(folder: RunFolder) -> "RunLabel":
+    from tsgraft.tracking.loggers import RunLabel
+
+    job, record = folder.job, folder.record
+    words = [job.choices[group] for group in ("model", "data") if group in job.choices]
+    words += job.settings([key for key in record.get("swept", ()) if key not in ("model", "data")])
+    return RunLabel(folder.path, record["id"], " ".join(words), record.get("sweep"), job.choices)
 
 
 def _check_data(folder: RunFolder, data: "WindowDataModule") -> None:
@@ -90,7 +101,7 @@ def _check_data(folder: RunFolder, data: "WindowDataModule") -> None:
     import torch
 
     from tsgraft.backbones.cache import digest
-    from tsgraft.training.distributed import from_first_rank, require_agreement
+    from tsgraft.core.distributed import from_first_rank, require_agreement
 
     table = data.panel.table
     values, ticks = torch.tensor(table.values).nan_to_num(torch.inf), torch.tensor(table.ticks)

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from tsgraft.errors import require
+from tsgraft.core.errors import require
 from tsgraft.launch.folder import Job, RunFolder
 from tsgraft.launch.job import attempt
 from tsgraft.launch.plan import plain_node
 from tsgraft.launch.ranks import threads_each
-from tsgraft.launch.stopping import Stopped, stoppable
+from tsgraft.training.stopping import Stopped, stoppable
 
 _KINDS = {
     "BasicLauncher": "basic",

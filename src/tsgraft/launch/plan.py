@@ -14,9 +14,10 @@ from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
 
-from tsgraft import config as configuration
-from tsgraft.errors import require
-from tsgraft.launch.folder import OBJECTIVES, Job, RunFolder
+from tsgraft.core.errors import require, unknown
+from tsgraft.launch import config as configuration
+from tsgraft.launch.folder import Job, RunFolder
+from tsgraft.tracking.leaderboard import OBJECTIVES
 from tsgraft.training.hardware import check_hardware
 
 _RESUMABLE = ("accelerator", "logger", "trainer.max_steps", "trainer.max_time", "trainer.checkpoint_every_s")
@@ -101,7 +102,7 @@ def _checked(job: Job) -> Job:
     objective = job.config["objective"]
     require(
         objective in OBJECTIVES,
-        configuration.unknown(f"objective={objective} is not a validation score", str(objective), OBJECTIVES),
+        unknown(f"objective={objective} is not a validation score", str(objective), OBJECTIVES),
     )
     check_hardware(job.config["accelerator"])
     require(

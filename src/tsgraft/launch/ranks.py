@@ -10,8 +10,8 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
-from tsgraft.launch.stopping import stoppable
 from tsgraft.training.hardware import RENDEZVOUS
+from tsgraft.training.stopping import stoppable
 
 
 def cores() -> int:

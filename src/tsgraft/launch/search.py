@@ -13,8 +13,8 @@ from hydra_plugins.hydra_optuna_sweeper._impl import create_optuna_distribution_
 from omegaconf import DictConfig
 from optuna.trial import TrialState
 
-from tsgraft.errors import require
-from tsgraft.files import replacing
+from tsgraft.core.errors import require
+from tsgraft.core.files import replacing
 from tsgraft.launch.folder import short_hash
 from tsgraft.launch.sweep import Sweep
 

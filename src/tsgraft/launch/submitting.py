@@ -11,7 +11,7 @@ import submitit
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from submitit.core.utils import FailedJobError
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 from tsgraft.launch.folder import RunFolder
 from tsgraft.launch.job import execute
 from tsgraft.launch.ranks import cores, threads_each

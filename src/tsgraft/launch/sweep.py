@@ -8,8 +8,8 @@ from pathlib import Path
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
-from tsgraft import config as configuration
-from tsgraft.errors import require
+from tsgraft.core.errors import require
+from tsgraft.launch import config as configuration
 from tsgraft.launch.folder import Job, RunFolder, short_hash
 from tsgraft.launch.launchers import Launcher
 from tsgraft.launch.plan import Planner, values_of

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward
-from tsgraft.data.windows import Task, Windows
+from tsgraft.data.windows import Windows
 from tsgraft.mal.information import relevance
 from tsgraft.mal.readout import agreed
 

@@ -1,6 +1,6 @@
 """What every model that grows blocks shares as a Lightning module."""
 
-from tsgraft.data.windows import Task
+from tsgraft.core.task import Task
 from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.settings import check_choice
 from tsgraft.training.module import ForecastModule

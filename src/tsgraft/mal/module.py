@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import errors
-from tsgraft.data.windows import Task, Windows
-from tsgraft.errors import TsgraftError
-from tsgraft.forecast import Forecast
+from tsgraft.data.windows import Windows
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.features import Features
 from tsgraft.mal.findings import describe

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tsgraft.building import build
-from tsgraft.errors import TsgraftError
+from tsgraft.core.building import build
+from tsgraft.core.errors import TsgraftError
 from tsgraft.mal.block import Block, Shape
 from tsgraft.mal.settings import check_choice, check_number
 from tsgraft.mal.units import Unit

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from tsgraft.core.distributed import share, total, world_size
+from tsgraft.core.ridge import RidgePath
 from tsgraft.mal.block import Block
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.likelihoods import Gaussian
 from tsgraft.mal.network import grouped
-from tsgraft.ridge import RidgePath
-from tsgraft.training.distributed import share, total, world_size
 
 _PENALTIES = (1e-4, 1e-3, 1e-2, 0.1, 1.0)  # for each example
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 from tsgraft.mal.likelihoods import LIKELIHOODS, Gaussian
 
 

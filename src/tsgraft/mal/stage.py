@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.distributed import share, sum_gradients, total, world_size
+from tsgraft.core.errors import TsgraftError
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.history import History
 from tsgraft.mal.information import mutual_information, relevance
@@ -15,7 +16,6 @@ from tsgraft.mal.learner import Learner
 from tsgraft.mal.network import Network, grouped
 from tsgraft.mal.readout import agreed, refit_output, through
 from tsgraft.mal.settings import Growth
-from tsgraft.training.distributed import share, sum_gradients, total, world_size
 from tsgraft.training.stage import Schedule, Stage
 
 _CHECKED_EXAMPLES = 2048  # of validation, while training; the verdict reads them all

@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tsgraft.core.distributed import map_sharded, share, total
+from tsgraft.core.ridge import RidgePath, squared_error
+from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward, masked_mse
-from tsgraft.data.windows import Task, Windows
+from tsgraft.data.windows import Windows
 from tsgraft.mal.readout import agreed
-from tsgraft.ridge import RidgePath, squared_error
-from tsgraft.training.distributed import map_sharded, share, total
 
 _HARMONICS = (0, 2, 4, 8, 26)
 _PROFILE_PENALTY = 1.0

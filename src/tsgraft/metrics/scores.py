@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from tsgraft.core.forecast import DECILES, SCORED_LEVELS, Forecast
 from tsgraft.data.missing import errors
-from tsgraft.forecast import DECILES, SCORED_LEVELS, Forecast
 
 By = Literal["all", "step", "channel"]
 _DECILE_COLUMNS = slice(1, None, 2)  # of SCORED_LEVELS

@@ -9,7 +9,7 @@ from tsgraft.report.contents import Contents
 from tsgraft.report.page import write_page
 
 if TYPE_CHECKING:
-    from tsgraft.run import Outcome
+    from tsgraft.pipeline.fit import Outcome
 
 
 def write_report(outcome: "Outcome", path: Path) -> None:

@@ -12,15 +12,15 @@ from matplotlib.figure import Figure
 from tsgraft.data.splits import cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Windows
-from tsgraft.metrics.evaluation import Evaluation
+from tsgraft.pipeline.tables import forecast_table
 from tsgraft.report import accuracy, growth
 from tsgraft.report.fans import MOST_FANS, Fan, fan_ahead, fan_figure, paired
 from tsgraft.report.latents import latent_figure
-from tsgraft.tables import forecast_table
+from tsgraft.training.evaluation import Evaluation
 
 if TYPE_CHECKING:
-    from tsgraft.forecaster import Forecaster
-    from tsgraft.run import Outcome
+    from tsgraft.pipeline.fit import Outcome
+    from tsgraft.pipeline.forecaster import Forecaster
 
 
 @dataclass

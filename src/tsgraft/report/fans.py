@@ -13,8 +13,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tsgraft.core.errors import require
 from tsgraft.data.table import Table
-from tsgraft.errors import require
 from tsgraft.report.style import GREEN, GREY, INK, ORANGE, add_legend, panels, shortened, spread, styled
 
 MOST_FANS = 6

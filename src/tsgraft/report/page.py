@@ -8,8 +8,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from tsgraft import __version__
-from tsgraft.files import replacing
+from tsgraft.core import __version__
+from tsgraft.core.files import replacing
 from tsgraft.report.accuracy import (
     best_first,
     channel_coverage,

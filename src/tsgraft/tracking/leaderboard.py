@@ -1,6 +1,5 @@
 """Finished runs, averaged over seeds and ranked by a validation score. Only like is ranked against like."""
 
-import json
 import math
 import statistics
 from collections import defaultdict
@@ -9,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tsgraft.errors import require
-from tsgraft.launch.folder import OBJECTIVES, RunFolder
+from tsgraft.core.errors import require
 
+OBJECTIVES = ("val/mse", "val/mae", "val/pinball", "val/crps", "val/ece", "val/rmse_raw", "val/mae_raw")
 _SHOWN = ("test/mse", "test/mae", "test/pinball", "test/coverage_80", "time/fit_cpu_s")
-_GROUPS = ("model", "backbone", "data", "trainer")
 
 
 @dataclass(frozen=True)
@@ -25,18 +23,6 @@ class Run:
     problem: Hashable  # equal where runs are scored on the same values and windows
     objective: str
     metrics: dict[str, float | None]
-
-    @classmethod
-    def of(cls, folder: RunFolder) -> "Run":
-        job, record = folder.job, folder.record
-        swept = record.get("swept", [])
-        choices = {group: name for group, name in job.choices.items() if group in (*_GROUPS, *swept)}
-        options = {key: _text(value) for key, value in (choices | job.identity).items() if key != "seed"}
-        typed = frozenset(text.lstrip("+").partition("=")[0] for text in job.overrides)
-        problem = record.get("problem"), job.config["stride"]
-        return cls(
-            folder.path, job.config["seed"], options, typed, problem, job.config["objective"], folder.metrics
-        )
 
 
 @dataclass(frozen=True)
@@ -135,10 +121,6 @@ def _title(runs: list[Run], apart: list[str]) -> str:
     return ", ".join(
         [source, f"horizon {options.get('data.horizon')}", *(f"{key}={options[key]}" for key in shared)]
     )
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _shortened(value: Any) -> str:

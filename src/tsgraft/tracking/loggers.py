@@ -1,22 +1,33 @@
 """The `logger` options, as Lightning loggers that live as long as one run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
 from pytorch_lightning.utilities.rank_zero import rank_zero_only
 
-from tsgraft.errors import require
-from tsgraft.launch.folder import RunFolder
-from tsgraft.training.distributed import rank
+from tsgraft.core.distributed import rank
+from tsgraft.core.errors import require
 
 if TYPE_CHECKING:
-    from tsgraft.forecaster import Forecaster
-    from tsgraft.run import Outcome
+    from tsgraft.pipeline.fit import Outcome
+    from tsgraft.pipeline.forecaster import Forecaster
 
 _WITHOUT_RUN_FOLDER = Path("outputs")
+
+
+@dataclass(frozen=True)
+class RunLabel:
+    """What a logger is told of a run folder."""
+
+    path: Path
+    id: str  # kept in the folder, so a resumed job continues its run
+    name: str
+    sweep: str | None
+    choices: dict[str, str]
 
 
 class Tracker:
@@ -28,7 +39,7 @@ class Tracker:
     def log_fit(self, forecaster: "Forecaster") -> None:
         self.log_scores(forecaster.metrics)
 
-    def log_outcome(self, outcome: "Outcome") -> None:
+    def log_outcome(self, outcome: "Outcome", figures: Callable[[], dict[str, Any]]) -> None:
         self.log_scores(outcome.metrics)
 
     def log_scores(self, scores: dict[str, float]) -> None:
@@ -41,7 +52,7 @@ class Tracker:
 
 
 @contextmanager
-def tracking(config: dict[str, Any], folder: RunFolder | None) -> Iterator[Tracker]:
+def tracking(config: dict[str, Any], folder: RunLabel | None) -> Iterator[Tracker]:
     """Only rank 0 logs. Without a run folder nothing is logged, unless a logger was chosen."""
     # Lightning guessed the rank at import, before the ranks were known.
     rank_zero_only.rank = rank()  # type: ignore[attr-defined]
@@ -53,7 +64,7 @@ def tracking(config: dict[str, Any], folder: RunFolder | None) -> Iterator[Track
         tracker.close(succeeded)
 
 
-def _tracker(config: dict[str, Any], folder: RunFolder | None) -> Tracker:
+def _tracker(config: dict[str, Any], folder: RunLabel | None) -> Tracker:
     kind, known = config["logger"]["kind"], ("auto", "csv", "tensorboard", "wandb")
     require(kind in known, f"logger.kind={kind} is not a choice. The choices are: {', '.join(known)}.")
     if rank() > 0 or (kind == "auto" and folder is None):

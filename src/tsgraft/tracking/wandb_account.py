@@ -6,7 +6,7 @@ from wandb.errors import AuthenticationError
 from wandb.sdk import wandb_setup
 from wandb.sdk.lib import wbauth
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 
 def has_key() -> bool:

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,20 +14,18 @@ from matplotlib.figure import Figure
 from PIL import Image
 from pytorch_lightning.loggers import WandbLogger
 
-from tsgraft import report
-from tsgraft.launch.folder import RunFolder
 from tsgraft.tracking import wandb_account
-from tsgraft.tracking.loggers import Tracker
+from tsgraft.tracking.loggers import RunLabel, Tracker
 
 if TYPE_CHECKING:
-    from tsgraft.forecaster import Forecaster
-    from tsgraft.run import Outcome
+    from tsgraft.pipeline.fit import Outcome
+    from tsgraft.pipeline.forecaster import Forecaster
 
 _CONNECT_S = 30
 
 
 class WandbTracker(Tracker):
-    def __init__(self, config: dict[str, Any], folder: RunFolder | None, place: Path) -> None:
+    def __init__(self, config: dict[str, Any], folder: RunLabel | None, place: Path) -> None:
         self.options, self.folder = config["logger"], folder
         place.mkdir(parents=True, exist_ok=True)
         self.run = _start(self._description(config) | {"dir": place.absolute()}, self.options["offline"])
@@ -34,29 +33,25 @@ class WandbTracker(Tracker):
         super().__init__(WandbLogger(experiment=self.run))
 
     def _description(self, config: dict[str, Any]) -> dict[str, Any]:
-        options, record = self.options, self.folder.record if self.folder else {}
-        choices, swept = record.get("choices", {}), record.get("swept", ())
-        words = [choices[group] for group in ("model", "data") if group in choices]
-        if self.folder:
-            words += self.folder.job.settings([key for key in swept if key not in ("model", "data")])
+        options, label = self.options, self.folder
         return {
-            "id": record.get("id"),  # kept in the folder, so a resumed job continues its run
+            "id": label and label.id,
             "project": wandb_account.project(options["project"]),
             "entity": options["entity"],
-            "name": options["name"] or " ".join(words) or None,
-            "group": options["group"] or record.get("sweep"),
+            "name": options["name"] or (label and label.name),
+            "group": options["group"] or (label and label.sweep),
             "job_type": "train",
             "tags": [str(tag) for tag in options["tags"]],
-            "config": config | {"choices": choices},
+            "config": config | {"choices": label.choices if label else {}},
         }
 
     def log_fit(self, forecaster: "Forecaster") -> None:
         self.log_scores(forecaster.metrics)
         self._log_model(forecaster)
 
-    def log_outcome(self, outcome: "Outcome") -> None:
+    def log_outcome(self, outcome: "Outcome", figures: Callable[[], dict[str, Any]]) -> None:
         self.log_scores(outcome.metrics)
-        self.run.log({f"figures/{name}": _image(drawn) for name, drawn in report.figures(outcome).items()})
+        self.run.log({f"figures/{name}": _image(drawn) for name, drawn in figures().items()})
         self._log_model(outcome.forecaster)
 
     def _log_model(self, forecaster: "Forecaster") -> None:

@@ -13,10 +13,10 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from tsgraft.errors import TsgraftError
-from tsgraft.files import replacing
-from tsgraft.launch.stopping import GRACE_S
-from tsgraft.training.distributed import gathered
+from tsgraft.core.distributed import gathered
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.files import replacing
+from tsgraft.training.stopping import GRACE_S
 
 _POLL_STEPS = 10  # ranks agree on whether to save this often, not on every step
 _ECHO_S = 1  # one stop often arrives twice: for the process, and for its group

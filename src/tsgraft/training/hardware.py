@@ -4,7 +4,7 @@ import os
 import subprocess
 from typing import Any
 
-from tsgraft.errors import require
+from tsgraft.core.errors import require
 
 RENDEZVOUS = "TSGRAFT_RENDEZVOUS"  # where ranks meet, if not at MASTER_ADDR
 _CHOICES = {"device": ("auto", "cpu", "gpu", "cuda", "mps"), "strategy": ("auto", "ddp")}

@@ -11,13 +11,14 @@ from torch import nn
 from tsgraft.calibration.calibrator import Calibrator
 from tsgraft.calibration.record import ErrorRecord
 from tsgraft.calibration.rolling import ErrorMemory, RollingCalibration
+from tsgraft.core.distributed import map_sharded
+from tsgraft.core.errors import require
+from tsgraft.core.forecast import Forecast
+from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import masked_mse
-from tsgraft.data.windows import Task, Windows
-from tsgraft.errors import require
-from tsgraft.forecast import Forecast
-from tsgraft.metrics.evaluation import Evaluation
-from tsgraft.training.distributed import map_sharded
+from tsgraft.data.windows import Windows
+from tsgraft.training.evaluation import Evaluation
 from tsgraft.training.progress import track
 from tsgraft.training.stage import ClosedForm, Schedule, Stage
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tsgraft.core.distributed import share, sum_gradients, total
+from tsgraft.core.errors import require
 from tsgraft.data.windows import Windows
-from tsgraft.errors import require
-from tsgraft.training.distributed import share, sum_gradients, total
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
-from tsgraft.errors import require
+from tsgraft.core.errors import require
 from tsgraft.training.hardware import RENDEZVOUS, check_hardware, launched_ranks, local_processes
 
 _PATIENCE = timedelta(hours=2)  # rank 0 writes the report and uploads while the others wait

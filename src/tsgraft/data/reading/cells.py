@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.limits import require_within_limits
-from tsgraft.errors import TsgraftError
 
 
 @dataclass

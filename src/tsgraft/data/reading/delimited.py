@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.cells import Cells
 from tsgraft.data.reading.layout import HEAD_ROWS, find_header, sheet_cells
 from tsgraft.data.reading.limits import require_within_limits
 from tsgraft.data.reading.options import ReadOptions, listed
-from tsgraft.errors import TsgraftError
 
 _BLOCK_BYTES = 2**24
 

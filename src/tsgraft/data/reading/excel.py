@@ -6,11 +6,11 @@ import fastexcel
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.cells import Cells, quoted
 from tsgraft.data.reading.layout import HEAD_ROWS, find_header, sheet_cells
 from tsgraft.data.reading.limits import require_within_limits
 from tsgraft.data.reading.options import ReadOptions
-from tsgraft.errors import TsgraftError
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Cells:

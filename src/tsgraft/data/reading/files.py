@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.cells import Cells, from_frame
 from tsgraft.data.reading.delimited import read_delimited
 from tsgraft.data.reading.limits import require_within_limits
 from tsgraft.data.reading.options import ReadOptions
-from tsgraft.errors import TsgraftError
 
 
 def from_file(path: Path, options: ReadOptions) -> Cells:

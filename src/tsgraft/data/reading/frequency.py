@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tsgraft.data.clock import DAY, WEEKDAYS, YEAR, Clock, step_of
+from tsgraft.core.clock import DAY, WEEKDAYS, YEAR, Clock, step_of
 
 _UNITS = {"D": DAY, "h": DAY // 24, "min": 60 * 10**6, "s": 10**6, "ms": 1000, "us": 1}
 _ROUND_STEPS = np.outer([10**6, 60 * 10**6], [1, 2, 3, 5, 10, 15, 20, 30]).ravel().tolist()

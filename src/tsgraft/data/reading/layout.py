@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.cells import Cells
 from tsgraft.data.reading.numbers import MISSING_WORDS
-from tsgraft.errors import TsgraftError
 
 HEAD_ROWS = 120
 _FOOTER_ROWS = 30

@@ -1,6 +1,6 @@
 """The largest table that is read."""
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells, as_text, cast_all, is_text
 from tsgraft.data.reading.dates import NUMERIC_DATE, Readings, evenness, read_dates
 from tsgraft.data.reading.numbers import plain_numbers
 from tsgraft.data.reading.options import ReadOptions
 from tsgraft.data.reading.time_column import joined_time, names_a_date
-from tsgraft.data.table import Schema
-from tsgraft.errors import TsgraftError
 
 _EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096
 _SPREADSHEET_DAYS = (15_000, 70_000)  # 1941 to 2091

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.cells import Cells, as_text, cast_all, is_text, quoted, sample_of
 from tsgraft.data.reading.options import ReadOptions
-from tsgraft.errors import TsgraftError
 
 MISSING_WORDS = frozenset(
     {"", "-", "--", "–", "—", ".", "..", "...", "?", "\\n", "<na>", "na", "n/a", "n.a.", "nan", "nat"}

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 _SIGNS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 _CHOICES = {

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tsgraft.data.clock import seasons_of, step_of
+from tsgraft.core.clock import seasons_of, step_of
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells, as_text, from_frame, quoted
 from tsgraft.data.reading.files import from_file
 from tsgraft.data.reading.moments import read_moments
@@ -18,8 +20,7 @@ from tsgraft.data.reading.roles import Roles
 from tsgraft.data.reading.stacking import stack
 from tsgraft.data.reading.time_column import is_counter
 from tsgraft.data.reading.timeline import Timeline
-from tsgraft.data.table import Schema, Table
-from tsgraft.errors import TsgraftError
+from tsgraft.data.table import Table
 
 _REMEMBERED = ("date_format", "duplicates", "missing", "max_gap")
 

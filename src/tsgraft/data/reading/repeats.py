@@ -5,9 +5,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells
-from tsgraft.data.table import Schema
-from tsgraft.errors import TsgraftError
 
 _ID_CANDIDATES = 8
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells
 from tsgraft.data.reading.options import ReadOptions, listed
 from tsgraft.data.reading.time_column import find_time_columns
-from tsgraft.data.table import Schema
-from tsgraft.errors import TsgraftError
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells, quoted
 from tsgraft.data.reading.limits import require_within_limits
 from tsgraft.data.reading.repeats import merge_repeats
 from tsgraft.data.reading.timeline import sorted_by
-from tsgraft.data.table import Schema, Table
-from tsgraft.errors import TsgraftError
+from tsgraft.data.table import Table
 
 _EMPTIEST = 100  # periods for each row that was given
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tsgraft.data.clock import DAY, YEAR, Clock, step_of
+from tsgraft.core.clock import DAY, YEAR, Clock, step_of
+from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells
 from tsgraft.data.reading.frequency import binning_clock, given_clock, likely_clocks
 from tsgraft.data.reading.moments import Moments
 from tsgraft.data.reading.options import ReadOptions
-from tsgraft.data.table import Schema
-from tsgraft.errors import TsgraftError
 
 _JITTER = 0.3  # of a step: a time this near to a free tick is moved onto it
 _STRANDED = 20  # a gap this many times longer than the rows beyond it is taken for a typing error

@@ -1,9 +1,9 @@
 """From overrides to a checked config. It imports no torch, so that mistakes are refused at once."""
 
-import difflib
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,40 +14,27 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
-from omegaconf import DictConfig, ListConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tsgraft.errors import TsgraftError, require
-from tsgraft.groups import choices, groups
+from tsgraft.core.errors import TsgraftError, require, require_choice, require_levels, require_number, unknown
+from tsgraft.launch.groups import choices, groups
 
 SEARCH_PATH = "pkg://tsgraft.conf"
 Config = dict[str, Any]
-_CHOICES = {
-    "accelerator.precision": ("auto", "fp32", "bf16"),
-    "model.hold": (None, "encoder", "decoder"),
-}
-
-
 _MAY_BE_AUTO = ("model.season", "accelerator.devices")
-
-
-def _whole_from(least: int) -> tuple[Callable[[Any], bool], str]:
-    return lambda value: type(value) is int and value >= least, f"a whole number of at least {least}"
-
-
-def _are_levels(value: Any) -> bool:
-    is_list = isinstance(value, list | tuple | ListConfig) and len(value) > 0
-    return is_list and all(isinstance(level, float) and 0 < level < 1 for level in value)
-
-
 # Options that would otherwise fail late, or deep inside a library.
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "stride": _whole_from(1),
-    "calibration.memory": _whole_from(8),
-    "trainer.max_steps": _whole_from(1),
-    "trainer.effort": (lambda value: type(value) in (int, float) and value > 0, "a number above 0"),
-    "trainer.max_time": (lambda value: bool(re.fullmatch(r"\d+(:\d\d){3}", str(value))), "DD:HH:MM:SS"),
-    "quantiles": (_are_levels, "a list of levels between 0 and 1, such as [0.1,0.5,0.9]"),
+_RULES: dict[str, Callable[[str, Any], None]] = {
+    "stride": partial(require_number, least=1, whole=True),
+    "calibration.memory": partial(require_number, least=8, whole=True),
+    "trainer.max_steps": partial(require_number, least=1, whole=True),
+    "trainer.effort": partial(require_number, least=1e-6),
+    "trainer.max_time": lambda key, value: require(
+        re.fullmatch(r"\d+(:\d\d){3}", str(value)), f"{key} must be DD:HH:MM:SS, not {value!r}."
+    ),
+    "quantiles": lambda key, value: require_levels(value),
+    "accelerator.precision": partial(require_choice, choices=("auto", "fp32", "bf16")),
+    "model.hold": partial(require_choice, choices=(None, "encoder", "decoder")),
 }
 
 
@@ -178,16 +165,9 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
 
 def check_value(key: str, value: Any, default: Any) -> None:
     """A value must be of its default's kind. What a null default allows is checked where it is used."""
-    if key in _CHOICES:
-        require(
-            value in _CHOICES[key],
-            unknown(f"{key}={value} is not a choice", str(value), [*map(str, _CHOICES[key])]),
-        )
     if key in _RULES:
-        holds, wanted = _RULES[key]
-        require(
-            holds(value) or (value is None and default is None), f"{key} must be {wanted}, not {value!r}."
-        )
+        if value is not None or default is not None:
+            _RULES[key](key, value)
         return
     if isinstance(default, DictConfig):
         require(
@@ -200,16 +180,7 @@ def check_value(key: str, value: Any, default: Any) -> None:
     if isinstance(default, bool):
         require(isinstance(value, bool), f"{key} must be true or false, not {value!r}.")
     elif isinstance(default, int | float):
-        kind, name = (int, "a whole number") if isinstance(default, int) else (int | float, "a number")
-        require(
-            isinstance(value, kind) and not isinstance(value, bool), f"{key} must be {name}, not {value!r}."
-        )
-        require(value >= 0 or default < 0, f"{key} must not be negative, but is {value}.")
-
-
-def unknown(problem: str, typed: str, known: Sequence[str]) -> str:
-    close = difflib.get_close_matches(typed, known, 1)
-    return f"{problem}.{f' Did you mean {close[0]}?' if close else ''} The choices are: {', '.join(known)}."
+        require_number(key, value, 0 if default >= 0 else -math.inf, whole=isinstance(default, int))
 
 
 def plain(config: DictConfig) -> Config:
@@ -230,12 +201,17 @@ def literal(value: Any) -> Any:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
-def check_backbones(key: str, names: Any) -> None:
-    require(isinstance(names, list), f"{key} must be a list, such as [chronos_bolt] or [], not {names}.")
-    for name in names:
-        known = choices("backbone")
-        require(name in known, unknown(f"{name} in {key} is not a backbone", str(name), known))
-
-
-def backbone_options(name: str) -> Config:
-    return plain(compose([], f"backbone/{name}"))["backbone"]
+def with_backbones(config: Config) -> Config:
+    """What a fit takes: the options of `backbone` and of the model's companions, as the list `backbones`."""
+    model = dict(config["model"])
+    for key in ("adapt", "companions"):
+        names = model.get(key, [])
+        require(isinstance(names, list), f"model.{key} must be a list, such as [ttm] or [], not {names}.")
+        for name in names:
+            known = choices("backbone")
+            require(name in known, unknown(f"{name} in model.{key} is not a backbone", str(name), known))
+    backbones = [config["backbone"]]
+    for name in model.pop("companions", []):
+        if (options := plain(compose([], f"backbone/{name}"))["backbone"]) not in backbones:
+            backbones.append(options)
+    return config | {"model": model, "backbones": backbones}

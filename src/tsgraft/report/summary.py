@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from tsgraft.run import Outcome
+    from tsgraft.pipeline.fit import Outcome
 
 _COLUMNS = {
     "MSE": "mse",

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.tseries import offsets
 from pandas.tseries.frequencies import to_offset
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 DAY = 86_400_000_000  # times are counted in microseconds
 YEAR = 365.25 * DAY

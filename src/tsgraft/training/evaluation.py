@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from tsgraft.core.forecast import DECILES, SCORED_LEVELS, Forecast
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
-from tsgraft.forecast import DECILES, SCORED_LEVELS, Forecast
 from tsgraft.metrics.scores import By, EnergyScore, PointScores, QuantileScores
 
 if TYPE_CHECKING:

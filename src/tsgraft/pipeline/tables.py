@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from tsgraft.core.forecast import Forecast
 from tsgraft.data.windows import Windows
-from tsgraft.forecast import Forecast
 
 
 def forecast_table(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tsgraft.errors import TsgraftError, require
+from tsgraft.core.errors import TsgraftError, require
 
 if TYPE_CHECKING:
     import pandas as pd

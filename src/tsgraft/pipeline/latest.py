@@ -6,8 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from tsgraft.core.forecast import Forecast
 from tsgraft.data.windows import Windows
-from tsgraft.forecast import Forecast
 from tsgraft.training.module import ForecastModule
 
 

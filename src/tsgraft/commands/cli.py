@@ -3,8 +3,8 @@
 import sys
 from importlib import import_module
 
-from tsgraft import __version__
-from tsgraft.errors import TsgraftError
+from tsgraft.core import __version__
+from tsgraft.core.errors import TsgraftError
 
 _OVERVIEW = """\
 usage: tsgraft COMMAND [key=value ...]
@@ -109,7 +109,7 @@ def main(argv: list[str] | None = None) -> None:
 def _group_lines() -> str:
     from textwrap import fill
 
-    from tsgraft.groups import choices, groups
+    from tsgraft.launch.groups import choices, groups
 
     return "\n".join(
         fill(", ".join(choices(group)), 100, initial_indent=f"  {group:<13}", subsequent_indent=" " * 15)

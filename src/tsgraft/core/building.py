@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from tsgraft.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError
 
 T = TypeVar("T")
 

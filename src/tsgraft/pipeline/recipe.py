@@ -4,9 +4,9 @@ import inspect
 from typing import Any
 
 from tsgraft.backbones.base import Backbone
-from tsgraft.building import build, target_class
 from tsgraft.calibration.calibrator import Calibrator
-from tsgraft.data.windows import Task
+from tsgraft.core.building import build, target_class
+from tsgraft.core.task import Task
 from tsgraft.training.module import ForecastModule
 
 Recipe = dict[str, Any]  # "model", "backbones" and "calibration"

@@ -9,17 +9,16 @@ import safetensors.numpy
 import safetensors.torch
 from safetensors import SafetensorError
 
-from tsgraft import __version__
 from tsgraft.calibration.record import ErrorRecord
 from tsgraft.calibration.rolling import ErrorMemory
+from tsgraft.core import __version__
+from tsgraft.core.errors import TsgraftError, require
+from tsgraft.core.files import replacing, write_json
+from tsgraft.core.task import Schema, Task
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.splits import Split
-from tsgraft.data.table import Schema
-from tsgraft.data.windows import Task
-from tsgraft.errors import TsgraftError, require
-from tsgraft.files import replacing, write_json
-from tsgraft.latest import Latest
-from tsgraft.recipe import Recipe, build_model
+from tsgraft.pipeline.latest import Latest
+from tsgraft.pipeline.recipe import Recipe, build_model
 from tsgraft.training.module import ForecastModule
 
 FORMAT = 1

@@ -11,8 +11,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from tsgraft.errors import TsgraftError, require
-from tsgraft.forecast import Forecast
+from tsgraft.core.errors import TsgraftError, require
+from tsgraft.core.forecast import Forecast
 
 T = TypeVar("T", Tensor, Forecast)
 R = TypeVar("R")

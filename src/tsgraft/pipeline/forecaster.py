@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from matplotlib.figure import Figure
 
-from tsgraft import store
-from tsgraft.building import build
-from tsgraft.config import check_value, unknown
+from tsgraft.core.building import build
+from tsgraft.core.errors import require, require_levels, unknown
+from tsgraft.core.forecast import Forecast
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.file import FileDataModule
 from tsgraft.data.reading import ReadOptions
@@ -23,14 +22,10 @@ from tsgraft.data.scaling import WARM_UP_ROWS, Scaler
 from tsgraft.data.splits import Split, cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
-from tsgraft.errors import TsgraftError, require
-from tsgraft.forecast import Forecast
-from tsgraft.latest import Latest
-from tsgraft.metrics.evaluation import Evaluation
-from tsgraft.report.contents import Contents
-from tsgraft.report.fans import chosen_fans, fan_figure
-from tsgraft.report.page import write_page
-from tsgraft.tables import forecast_table, samples_table
+from tsgraft.pipeline import store
+from tsgraft.pipeline.latest import Latest
+from tsgraft.pipeline.tables import forecast_table, samples_table
+from tsgraft.training.evaluation import Evaluation
 from tsgraft.training.progress import track
 from tsgraft.training.strategy import available_devices
 
@@ -100,29 +95,6 @@ class Forecaster:
     def score(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, float]:
         """The scores of that backtest."""
         return self.evaluate(self.test_windows(data, stride, **options)).scores("test")
-
-    def plot(self, data: Source = None, channels: Any = None, ids: Any = None, **options: Any) -> Figure:
-        """The forecast as fans, of the named channels and ids or else of a few."""
-        table = self.read(data, **options)
-        return fan_figure(chosen_fans(table, self.predict(table), channels, ids))
-
-    def figures(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, Figure]:
-        """Backtest, and give the report's figures by name."""
-        return self._contents(self.read(data, **options), stride).figures()
-
-    def report(self, path: str | PathLike[str], data: Source = None, stride: int = 1, **options: Any) -> Path:
-        """Backtest, and write the page that `tsgraft train` writes."""
-        page = Path(path).expanduser()
-        require(page.suffix.lower() in (".html", ".htm"), f"The report is a web page: end {page} in .html.")
-        write_page(self._contents(self.read(data, **options), stride), page)
-        return page
-
-    def _contents(self, table: Table, stride: int) -> Contents:
-        evaluation = self.evaluate(self.test_windows(table, stride))
-        try:
-            return Contents(self, evaluation, self.predict(table), table.notes)
-        except TsgraftError as error:
-            return Contents(self, evaluation, None, [*table.notes, f"There is no forecast. {error}"])
 
     def evaluate(
         self,
@@ -221,7 +193,7 @@ class Forecaster:
 
     def _levels(self, quantiles: Sequence[float] | None) -> tuple[float, ...]:
         levels = self.fitted.quantiles if quantiles is None else np.atleast_1d(quantiles).tolist()
-        check_value("quantiles", levels, None)
+        require_levels(levels)
         return tuple(sorted({round(float(level), 12) for level in levels}))
 
 

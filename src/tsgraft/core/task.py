@@ -1,0 +1,82 @@
+"""What a table's columns mean, and what is asked of a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tsgraft.core.clock import Clock
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the columns mean. It is saved with a model as JSON, and later files are read by it."""
+
+    targets: tuple[str, ...]
+    past: tuple[str, ...] = ()  # covariates seen up to the cutoff only
+    known: tuple[str, ...] = ()  # covariates known for the future too
+    time_column: str | None = None
+    id_column: str | None = None
+    freq: str | None = None  # a pandas alias; None without dates
+    origin: str | None = None  # the time of tick 0
+    seasons: tuple[float, ...] = ()  # cycle lengths in steps, shortest first
+    step: float = 1  # between two labels, where the time column holds numbers
+    timezone: str | None = None
+    open_days: str | None = None  # Monday to Sunday, "1" where business-day data has a row
+    # How the training file was read, so that a short later file is read the same way.
+    time_parts: tuple[str, ...] = ()  # further columns that complete the time, such as month and day
+    id_parts: tuple[str, ...] = ()  # further columns that complete the id
+    binned: bool = False  # rows are put in the period that holds them
+    date_order: str | None = None
+    date_format: str | None = None
+    decimal: str | None = None
+    duplicates: str | None = None
+    missing: tuple[str, ...] = ()
+    max_gap: int | None = None
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.targets + self.past + self.known
+
+    @property
+    def calendar_names(self) -> tuple[str, ...]:
+        return tuple(f"{wave}(cycle of {season:g})" for season in self.seasons for wave in ("sin", "cos"))
+
+    @property
+    def clock(self) -> Clock:
+        assert self.freq is not None and self.origin is not None
+        return Clock(self.freq, pd.Timestamp(self.origin), self.timezone, self.open_days)
+
+    def times(self, ticks: np.ndarray) -> pd.Index:
+        if self.freq is not None:
+            return self.clock.times(ticks)
+        origin = float(self.origin or 0)
+        if origin % 1 or self.step % 1:
+            return pd.Index(np.round(origin + ticks * self.step, 9))
+        return pd.Index(int(origin) + ticks * int(self.step))
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Schema":
+        lists: dict[str, Any] = {
+            key: tuple(value) for key, value in fields.items() if isinstance(value, list)
+        }
+        return cls(**fields | lists)
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a model needs to know of the data in order to be built."""
+
+    schema: Schema
+    context: int
+    horizon: int
+    counts: bool = False  # the targets' training rows are whole numbers, none below zero
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.schema.targets)
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.schema.channels)
