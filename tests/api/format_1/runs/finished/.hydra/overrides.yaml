@@ -1,0 +1,7 @@
+- model=lstm
+- model.hidden=2
+- data.rows=300
+- data.channels=2
+- data.context=16
+- data.horizon=4
+- trainer=debug
