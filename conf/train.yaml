@@ -4,6 +4,9 @@ defaults:
   - model: graft
   - backbone: ttm
   - trainer: default
+  - optimizer: default
+  - scheduler: none
+  - callbacks: none
   - accelerator: auto
   - logger: auto
   - experiment: null

@@ -2,21 +2,23 @@
 
 import logging
 import os
+import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import diskcache
 import numpy as np
-import platformdirs
 import torch
 import xxhash
 from torch import Tensor
 
 from tsgraft.core.errors import TsgraftError
 
+_place: ContextVar[Path | None] = ContextVar("place", default=None)
 _CHECKSUM_BYTES = 8
 # Faults of the disk or of timing, which say nothing against the file.
 _PASSING = tuple(
@@ -24,9 +26,20 @@ _PASSING = tuple(
 )
 
 
+@contextmanager
+def kept_in(place: Path) -> Iterator[None]:
+    """Let a run or a sweep cache under `place`. SQLite cannot lock across machines, so each has its own."""
+    token = _place.set(place / socket.gethostname())
+    try:
+        yield
+    finally:
+        _place.reset(token)
+
+
 def folder() -> Path | None:
-    """Where the cache lies, or None when it is off."""
-    root = os.environ.get("TSGRAFT_CACHE") or platformdirs.user_cache_dir("tsgraft")
+    """Where the cache lies. It holds forecasts of the user's data, so it is off unless it is given a place."""
+    if not (root := os.environ.get("TSGRAFT_CACHE")):
+        return _place.get()
     return None if root == "off" else Path(root).expanduser().absolute() / "backbones"
 
 
@@ -87,6 +100,7 @@ class _BytesOnly(diskcache.Disk):
 
 @lru_cache(maxsize=1)
 def _open(place: Path, size_limit: int) -> diskcache.Cache:
+    place.mkdir(0o700, parents=True, exist_ok=True)
     return diskcache.Cache(
         place,
         timeout=10,

@@ -1,0 +1,5 @@
+_target_: torch.optim.lr_scheduler.ReduceLROnPlateau
+factor: 0.5
+patience: 1
+interval: epoch
+monitor: val/mse

@@ -1,0 +1,4 @@
+_target_: torch.optim.lr_scheduler.StepLR
+step_size: 50
+gamma: 0.5
+interval: step
