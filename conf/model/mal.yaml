@@ -19,7 +19,7 @@ growth:
   tune_steps: 60
   check_every: 20
   patience: 3
-  batch_size: 128
+  batch_size: null  # by default data.batch_size, or else 128
   lr: 0.02
   weight_decay: 0.1
   mask_l1: 0.2

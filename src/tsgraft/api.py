@@ -35,8 +35,7 @@ def fit(
     with tracking(config, None) as tracker:
         forecaster = fitting.fit(configuration.with_backbones(config), data, loggers=tracker.loggers)
         tracker.log_fit(forecaster)
-    forecaster.catch_up(data)
-    return ReportingForecaster(forecaster.fitted, data.panel.table)
+    return ReportingForecaster(forecaster.fitted, forecaster.table)
 
 
 def load(folder: str | PathLike[str]) -> ReportingForecaster:

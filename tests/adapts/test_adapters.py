@@ -14,6 +14,7 @@ from tsgraft.adapts.closed_form import adapted_forecast, optimal_adapter
 from tsgraft.adapts.flow import Couplings
 from tsgraft.adapts.likelihood import GaussianLikelihood
 from tsgraft.adapts.noise import FixedNoise, drop_out
+from tsgraft.training.model import forecast
 
 
 def rows(channels, seed=0):
@@ -99,7 +100,7 @@ def test_a_vae_adds_the_likelihood_noise_to_its_samples(tiny_backbone):
         horizon=4,
         context=16,
     )
-    samples = fitted.model.forecast(fitted.test_windows()).samples
+    samples = forecast(fitted.model, fitted.test_windows()).samples
     assert samples.shape[-1] == 25
     assert samples.std(-1).mean() == pytest.approx(2, rel=0.03)
 
@@ -153,7 +154,7 @@ def test_the_untrained_state_wins_when_training_does_harm(tiny_backbone):
         seasonal(200), "model=linear_ae", "model.descent.lr=100", "trainer=debug", *tiny_backbone, **options
     )
     bare = tsgraft.fit(seasonal(200), "model=identity", *tiny_backbone, **options)
-    assert ruined.model.findings["adapter"]["best_step"] == 0
+    assert ruined.model.findings["stages"]["adapter"]["best_step"] == 0
     assert ruined.metrics["val/mse"] == pytest.approx(bare.metrics["val/mse"], rel=1e-3)
 
 
@@ -164,7 +165,7 @@ def test_behind_a_fixed_encoder_the_backbone_sees_each_window_once(tiny_backbone
     monkeypatch.setattr(Backbone, "forward", lambda self, x: seen.append(len(x)) or forward(self, x))
     options = "model=linear_ae", "model.hold=encoder", "model.descent.steps=60", "model.descent.patience=9"
     fitted = tsgraft.fit(seasonal(120), *options, *tiny_backbone, horizon=4, context=16)
-    assert fitted.model.findings["adapter"]["steps"] == 60
+    assert fitted.model.findings["stages"]["adapter"]["steps"] == 60
     assert sum(seen) < 150  # there are fewer windows than rows, and training drew 960
 
 

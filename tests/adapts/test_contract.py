@@ -13,6 +13,7 @@ from tests.backbones.tiny import tiny_moment
 from tests.series import quantile_columns, seasonal
 from tsgraft.backbones.base import Backbone
 from tsgraft.launch.groups import choices
+from tsgraft.training.model import forecast
 
 EXTRA = {
     "graft": ["model.companions=[]"],
@@ -86,7 +87,10 @@ def test_backbones_are_untouched_and_not_saved(fitted, case):
     backbones = [module for module in model.modules() if isinstance(module, Backbone)]
     assert len(backbones) == len(fitted[case].fitted.recipe["backbones"])
     for backbone in backbones:
-        assert backbone.fingerprint() == type(backbone)(32, 6, **backbone.pinned()).fingerprint()
+        fresh = type(backbone)(32, 6, **backbone.pinned())
+        torch.testing.assert_close(
+            backbone.network().state_dict(), fresh.network().state_dict(), rtol=0, atol=0
+        )
         assert backbone.needs_head or not backbone.state_dict()
 
 
@@ -105,5 +109,5 @@ def test_test_rows_change_nothing_that_is_fitted(fit, fitted, case):
 @pytest.mark.parametrize("case", CASES)
 def test_a_window_does_not_depend_on_its_batch(fitted, case):
     model, windows = fitted[case].model, fitted[case].test_windows()
-    together, alone = model.forecast(windows[:9]), model.forecast(windows[4:5])
+    together, alone = forecast(model, windows[:9]), forecast(model, windows[4:5])
     torch.testing.assert_close(together[4:5].at((0.1, 0.9)), alone.at((0.1, 0.9)), atol=1e-4, rtol=1e-4)

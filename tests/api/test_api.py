@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,7 +11,6 @@ from tsgraft import TsgraftError
 
 LEVELS = ["0.05", "0.1", "0.2", "0.3", "0.4", "0.5", "0.6", "0.7", "0.8", "0.9", "0.95"]
 FRAME = seasonal(300)
-FORMAT_1 = Path(__file__).parent / "format_1"
 
 
 @pytest.fixture(scope="module")
@@ -148,33 +144,3 @@ def test_only_the_forecast_past_the_end_learns_from_the_test_part():
 def test_rows_used_in_the_fit_are_never_backtested(model):
     with pytest.raises(TsgraftError, match="nothing to backtest"):
         model.backtest(FRAME[:240])
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda saved: saved.update(format=99), "Upgrade tsgraft"),
-        (lambda saved: saved["recipe"]["model"].update(_target_="builtins.dict"), "not a subclass"),
-        (lambda saved: saved.pop("split"), "damaged"),
-    ],
-)
-def test_a_saved_model_that_is_not_right_is_refused(model, tmp_path, change, message):
-    model.save(tmp_path)
-    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
-    saved = json.loads((tmp_path / "model.json").read_text())
-    change(saved)
-    (tmp_path / "model.json").write_text(json.dumps(saved))
-    with pytest.raises(TsgraftError, match=message):
-        tsgraft.load(tmp_path)
-
-
-@pytest.mark.parametrize(
-    "family", [pytest.param(name, marks=pytest.mark.hub) for name in ("graft", "linear_vae")] + ["mal"]
-)
-def test_models_saved_in_format_1_forecast_as_they_did(family):
-    """Never regenerate these: they stand for what users have stored."""
-    table = tsgraft.load(FORMAT_1 / family).predict(FORMAT_1 / "data.csv")
-    expected = pd.read_csv(FORMAT_1 / family / "forecast.csv")
-    assert table[["mean", *LEVELS]].to_numpy() == pytest.approx(
-        expected[["mean", *LEVELS]].to_numpy(), rel=2e-3
-    )

@@ -48,16 +48,24 @@ def test_the_revision_fits(context, horizon, revision):
 
 def test_cached_and_pinned_models_need_no_network(requests):
     assert TTM(512, 96).pinned() == {"name": TTM.default_name, "revision": COMMITS["main"]}
-    assert TTM(512, 192).pinned()["revision"] == COMMITS["512-192-r2"]
+    assert TTM(512, 192, revision="fitting").pinned()["revision"] == COMMITS["512-192-r2"]
     assert TTM(512, 192, **TTM(512, 96).pinned())(waves(1, 9)).mean.shape == (1, 192, 3)
     assert not requests
 
 
-def test_a_revision_that_the_hub_lacks_falls_back_unless_it_was_asked_for(requests):
-    assert TTM(512, 336).pinned()["revision"] == COMMITS["main"]
-    assert len(requests) == 1
+def test_the_weights_follow_from_the_options_and_never_from_what_the_hub_offers(requests):
+    assert TTM(512, 192).pinned()["revision"] == TTM(512, 336).pinned()["revision"] == COMMITS["main"]
+    assert not requests
     with pytest.raises(TsgraftError, match=r"512-336-r2.*backbone\.name"):
-        TTM(512, 336, revision="512-336-r2").pinned()
+        TTM(512, 336, revision="fitting").pinned()
+
+
+def test_local_weights_that_have_changed_are_refused(tmp_path):
+    pinned = TTM(64, 8, tiny_ttm(tmp_path)).pinned()
+    with (tmp_path / "config.json").open("a") as file:
+        file.write("\n")
+    with pytest.raises(TsgraftError, match="not those of revision"):
+        TTM(64, 8, **pinned)(waves(1, 64))
 
 
 def test_a_local_folder_is_pinned_by_its_absolute_path(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 from tests.backbones.tiny import waves
+from tsgraft.backbones import cache
 from tsgraft.core.errors import TsgraftError
 
 CLOSE = {"atol": 2e-4, "rtol": 2e-4}
@@ -94,16 +95,16 @@ def test_weights_are_lazy_frozen_and_out_of_reach(make, kind):
     random_state = torch.get_rng_state()
     with torch.inference_mode():
         first = backbone(x).mean
-    before = backbone.fingerprint()
+    before = cache.digest(*backbone.network().state_dict().values())
     assert gradient(backbone.train(), x).any()
     with torch.autocast("cpu"):
         assert_close(backbone(x).mean, first)
     assert torch.equal(torch.get_rng_state(), random_state)
     assert not list(backbone.parameters())
     assert list(backbone.state_dict()) == (["head"] if backbone.needs_head else [])
-    assert backbone.fingerprint() == before
+    assert cache.digest(*backbone.network().state_dict().values()) == before
     next(iter(backbone.network().state_dict().values())).add_(1)
-    assert backbone.fingerprint() != before
+    assert cache.digest(*backbone.network().state_dict().values()) != before
 
 
 @pytest.mark.parametrize("fault", ["missing", "extra", "cut"])

@@ -60,17 +60,18 @@ def test_stride_batch_size_and_single_forecasts_give_the_same_intervals(walk, tm
         assert quantile_columns(alone) == pytest.approx(quantile_columns(every[every["cutoff"] == cutoff]))
 
 
-def test_forecasting_row_by_row_matches_a_fresh_model_and_repeats_no_work(tmp_path, monkeypatch):
+def test_a_forecast_does_not_depend_on_what_was_forecast_before(tmp_path):
     frame = seasonal(320)
     tsgraft.fit(frame[:300], model="ridge", horizon=12, context=48).save(tmp_path)
-    live, sizes = tsgraft.load(tmp_path), []
-    forward = live.model.forward
-    monkeypatch.setattr(live.model, "forward", lambda batch: sizes.append(len(batch)) or forward(batch))
-    for end in range(301, 306):
-        sizes.clear()
-        latest = live.predict(frame[:end])
-    pd.testing.assert_frame_equal(latest, tsgraft.load(tmp_path).predict(frame[:305]), rtol=1e-5)
-    assert sum(sizes) == 2  # the forecast, and the one window that joins the record
+    revised = frame.copy()
+    revised.loc[270:298, "c0"] += 5  # earlier rows only, which a record of errors could mistake for the same
+    live = tsgraft.load(tmp_path)
+    for earlier in (revised, frame[:304], revised[:310]):
+        live.predict(earlier)
+        live.backtest(earlier)
+    pd.testing.assert_frame_equal(
+        live.predict(frame), tsgraft.load(tmp_path).predict(frame), check_exact=True
+    )
 
 
 def test_a_short_latest_file_gets_the_same_intervals_as_the_whole(walk):

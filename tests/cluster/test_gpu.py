@@ -17,7 +17,10 @@ def test_a_model_fitted_on_a_gpu_forecasts_alike_on_a_cpu(name, tiny_backbone, t
     fitted = fit(name, [*tiny_backbone, "accelerator.precision=fp32"], "gpu")
     fitted.save(tmp_path)
     loaded = api.load(tmp_path)
-    assert (fitted.model.device.type, loaded.model.device.type) == ("cuda", "cpu")
+    assert (fitted.fitted.calibrator.floor.device.type, loaded.fitted.calibrator.floor.device.type) == (
+        "cuda",
+        "cpu",
+    )
     assert forecasts(loaded) == pytest.approx(forecasts(fitted), abs=5e-3)
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tsgraft.core.errors import TsgraftError
-from tsgraft.core.task import Schema
+from tsgraft.core.task import Task
 
 LONG = """store,date,sales,promo
 07,2024-01-02,1,0
@@ -22,7 +22,7 @@ closed,2024-01-01,,0
 
 
 def saved(table):
-    return Schema.from_json(json.loads(json.dumps(asdict(table.schema))))
+    return Task.from_json(json.loads(json.dumps(asdict(Task(table.schema, 1, 1))))).schema
 
 
 def test_long_data_with_a_known_future(read):

@@ -10,11 +10,11 @@ from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.table import Table
 from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.examples import Examples
+from tsgraft.mal.learner import RowAdamW
 from tsgraft.mal.network import Network, grouped
 from tsgraft.mal.settings import Growth
 from tsgraft.mal.stage import GrowthStage
 from tsgraft.training.module import ForecastModule
-from tsgraft.training.stage import Schedule
 
 
 class Arrays(WindowDataModule):
@@ -42,15 +42,17 @@ def fit(module, data, callbacks=(), checkpoint=None, **limits):
     trainer = Trainer(
         accelerator="cpu", max_epochs=-1, limit_val_batches=0, callbacks=list(callbacks), **quiet, **limits
     )
+    torch.manual_seed(0)
     trainer.fit(module, datamodule=data, ckpt_path=checkpoint)
     return module
 
 
 class Grower(ForecastModule):
-    def __init__(self, examples, seed=0, options=None, **growth):
+    optimizer_class = RowAdamW
+
+    def __init__(self, examples, options=None, **growth):
         self.filler = Arrays(np.arange(60.0)[:, None], horizon=1)
         super().__init__(self.filler.task)
-        self.schedule = Schedule(seed)
         split = len(examples) * 3 // 4
         self.examples = examples[:split], examples[split:]
         tasks, _, outputs = examples.target.shape

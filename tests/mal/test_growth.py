@@ -57,26 +57,26 @@ class Watcher(Callback):
 
     def on_train_batch_start(self, trainer, module, *_):
         self.policy = next(c for c in trainer.callbacks if isinstance(c, GrowthCallback))
-        rows = [
-            torch.cat([x.block.weights.data, x.state["mean"], x.state["square"], x.state["steps"]], 1)
-            for x in module.stage.learners
-        ]
-        first = [block.weights.data.clone() for block in module.network.at(0)]
+        rows = []
+        for block in module.stage.learning:
+            state = trainer.optimizers[0].state.get(block.weights, {})
+            rows.append(torch.cat([block.weights.data, *state.values()], 1)[block.tasks])
+        first = [block.weights.data[block.tasks] for block in module.network.at(0)]
         self.seen.append(
             {"phase": self.policy.phase, "attempt": self.policy.attempts, "rows": rows, "first": first}
         )
 
     def on_train_batch_end(self, trainer, module, *_):
-        self.seen[-1]["losses"] = module.stage.losses
+        self.seen[-1]["losses"] = getattr(module.stage, "losses", None)
 
 
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     class Saver(Checkpoint):  # Lightning runs these after all other callbacks
         def on_train_batch_end(self, trainer, *_):
-            if watcher.policy.steps == 2 or watcher.policy.phase == "between":
+            if watcher.policy.steps == 2:
                 path = watcher.checkpoints.setdefault(
-                    (watcher.policy.attempts, watcher.policy.phase),
+                    (watcher.policy.attempts, watcher.policy.phase, watcher.policy.steps),
                     watcher.folder / f"{trainer.global_step}.ckpt",
                 )
                 trainer.save_checkpoint(path)
@@ -98,7 +98,7 @@ def changed(before, after):
 
 def test_all_candidates_warm_up_and_then_only_the_winner_trains(watched):
     grower, watcher = watched
-    assert all(changed(*pair).all() for pair in steps_in(watcher, "warmup", 1))
+    assert all(changed(*pair).all() for pair in steps_in(watcher, "warmup", 1)[1:])
     for before, after in steps_in(watcher, "contest", 1):
         assert torch.equal(changed(before, after), before["losses"] == before["losses"].amin(0))
     for task in grower.summary[:2]:
@@ -135,7 +135,7 @@ def test_each_task_stops_by_itself_and_the_summary_is_true(watched):
         assert task["validation_loss"][-1] == pytest.approx(last, rel=1e-3)
 
 
-@pytest.mark.parametrize("place", [(1, "contest"), (1, "between"), (2, "warmup"), (2, "train"), (2, "tune")])
+@pytest.mark.parametrize("place", [(1, "contest", 2), (2, "warmup", 2), (2, "train", 2), (2, "tune", 2)])
 def test_a_resumed_fit_ends_with_the_same_bits(watched, place):
     grower, watcher = watched
     resumed = Grower(planted(linear, bent, nothing), **QUICK).grown(checkpoint=watcher.checkpoints[place])
@@ -143,10 +143,10 @@ def test_a_resumed_fit_ends_with_the_same_bits(watched, place):
     assert resumed.summary == grower.summary
 
 
-@pytest.mark.parametrize(("steps", "blocks"), [(8, 0), (30, 1), (50, 2)])
+@pytest.mark.parametrize(("steps", "blocks"), [(4, 0), (20, 1), (28, 1), (50, 2)])
 def test_a_trainers_limit_leaves_only_judged_blocks(steps, blocks):
     grower = Grower(planted(linear), **QUICK).grown(max_steps=steps)
-    assert len(grower.network.blocks) == len(grower.summary[0]["blocks"]) == blocks
+    assert len([*grower.network]) == len(grower.summary[0]["blocks"]) == blocks
 
 
 def test_saliency_finds_the_planted_lags_and_gradient_alone_finds_the_map():

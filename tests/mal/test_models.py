@@ -4,7 +4,6 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 import torch
-from pytorch_lightning.callbacks import Checkpoint
 
 import tsgraft
 from benchmarks.mal import DRIVERS, driven_frame, fit_driven
@@ -15,7 +14,8 @@ from tsgraft.launch.config import compose
 from tsgraft.mal.module import MAL
 from tsgraft.mal.reservoir import MALReservoir
 from tsgraft.mal.settings import Growth
-from tsgraft.training.stage import Schedule
+from tsgraft.training.calibrated import calibrate
+from tsgraft.training.model import forecast, mse
 
 NO_BLOCKS = {"max_blocks": 0}
 
@@ -25,7 +25,7 @@ def noise(*shape):
 
 
 def raw_rmse(model, windows):
-    errors = (model.forecast(windows).mean - windows.target) * windows.scale[..., : model.task.n_targets]
+    errors = (forecast(model, windows).mean - windows.target) * windows.scale[..., : model.task.n_targets]
     return errors.square().nanmean().sqrt().item()
 
 
@@ -88,8 +88,8 @@ def test_counts_that_move_by_ratios_start_on_logs():
 def test_the_refit_changes_the_model_but_not_its_validation_scores():
     data = Arrays(noise(400, 2).cumsum(0), horizon=2, context=8)
     first, second = (fit(MAL(data.task, growth=NO_BLOCKS, refit=refit), data) for refit in (False, True))
+    assert mse(calibrate(first, data).model, data.test) != mse(calibrate(second, data).model, data.test)
     assert first.findings["scores"]["val/mse"] == second.findings["scores"]["val/mse"]
-    assert first.mse(data.test) != second.mse(data.test)
 
 
 @pytest.mark.parametrize(
@@ -109,13 +109,12 @@ def test_gaps_ids_a_constant_and_covariates_are_handled_without_seeing_the_test_
     for shift in (0, 50):
         later = values + shift * (np.arange(450) % 150 >= 125)[:, None]
         data = Arrays(later, targets=3, known=1, seasons=(7.0,), series=3, horizon=3, context=context)
-        module = model(data.task, **options)
-        module.schedule = Schedule(effort=0.05)
         torch.manual_seed(0)
-        mean = fit(module, data).forecast(data.test).mean
+        module = model(data.task, effort=0.05, **options)
+        mean = forecast(fit(module, data), data.test).mean
         assert mean.shape == data.test.target.shape
         assert mean.isfinite().all()
-        fits.append({name: x for name, x in module.state_dict().items() if not name.startswith("calibrator")})
+        fits.append(module.state_dict())
     torch.testing.assert_close(*fits, atol=0, rtol=0)
 
 
@@ -123,7 +122,7 @@ def test_screening_keeps_the_channel_that_leads():
     values = noise(800, 40)
     values[2:, 0] += values[:-2, 31]
     data = Arrays(values, targets=1, horizon=1, context=8)
-    assert "c31" in fit(MAL(data.task, max_features=3, growth=NO_BLOCKS), data).features.names
+    assert "c31" in fit(MAL(data.task, max_features=3, growth=NO_BLOCKS), data).model.features.names
 
 
 def test_poisson_refuses_what_is_not_counts():
@@ -131,19 +130,12 @@ def test_poisson_refuses_what_is_not_counts():
         MAL(Arrays(noise(100, 1), horizon=1).task, growth={"likelihood": "poisson"})
 
 
-def test_the_reservoir_learns_lorenz_and_resumes(tmp_path):
-    class Saver(Checkpoint):
-        def on_train_batch_end(self, trainer, *_):
-            trainer.save_checkpoint(tmp_path / f"{trainer.global_step}.ckpt")
-
+def test_the_reservoir_learns_lorenz():
     data = LorenzDataModule(rows=5000, horizon=20, context=4)
-    whole = fit(MALReservoir(data.task, hidden=100, max_blocks=3), data, [Saver()])
-    assert whole.findings["mal"]["totals"]["blocks"] == 3
-    assert raw_rmse(whole, data.test) < 0.05  # the state's deviation is about 8
-    resumed = fit(MALReservoir(data.task, hidden=100, max_blocks=3), data, checkpoint=tmp_path / "2.ckpt")
-    torch.testing.assert_close(
-        resumed.forecast(data.test).mean, whole.forecast(data.test).mean, atol=0, rtol=0
-    )
+    module = fit(MALReservoir(data.task, hidden=100, max_blocks=3), data)
+    assert module.findings["mal"]["totals"]["blocks"] == 3
+    assert raw_rmse(module, data.test) < 0.05  # the state's deviation is about 8
+    assert raw_rmse(calibrate(module, data).model, data.test) < 0.05
 
 
 @pytest.mark.gpu

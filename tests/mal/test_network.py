@@ -7,7 +7,7 @@ from sklearn.metrics import mean_poisson_deviance
 from torch import nn
 
 from tsgraft.core.errors import TsgraftError
-from tsgraft.mal.learner import Learner
+from tsgraft.mal.learner import RowAdamW
 from tsgraft.mal.likelihoods import Poisson
 from tsgraft.mal.network import Network
 from tsgraft.mal.readout import JointRidge
@@ -39,6 +39,7 @@ def two_levels():
     for winners in ([0, 1, 2], [2, 2, 0]):
         with_candidates(network).lock(torch.tensor(winners))
         network.settle()
+    network.trim()
     return network
 
 
@@ -68,7 +69,7 @@ def test_batched_blocks_follow_the_papers_equations():
     for task in range(3):
         states, forecast = [], 0
         for block in (block for block in network if task in block.tasks):
-            part = {name: x[block.tasks.tolist().index(task)] for name, x in block.parts().items()}
+            part = {name: x[task] for name, x in block.parts().items()}
             embedded = (inputs[0] * part["mask"]) @ nn.functional.normalize(part["embedding"])
             for state, weight in zip(states, part["connections"], strict=True):
                 embedded += (state @ weight)[:, None]
@@ -87,9 +88,10 @@ def test_groups_of_inputs_stand_for_their_join():
 def test_a_rejected_block_leaves_no_trace():
     network, inputs = two_levels(), torch.randn(1, 7, 4, 5)
     before, output = {k: v.clone() for k, v in network.state_dict().items()}, network(inputs)
-    assert torch.equal(with_candidates(network)(inputs), output)
-    network.reject(torch.ones(3, dtype=torch.bool))
+    with_candidates(network).reject(torch.ones(3, dtype=torch.bool))
     network.settle()
+    assert torch.equal(network(inputs), output)
+    network.trim()
     torch.testing.assert_close(dict(network.state_dict()), before, atol=0, rtol=0)
 
 
@@ -100,26 +102,29 @@ def test_a_fresh_network_is_zero_and_takes_a_grown_structure():
     assert torch.equal(fresh(inputs), grown(inputs))
 
 
-def test_a_task_that_sits_steps_out_matches_adamw_on_its_own_steps():
-    block = with_candidates(Network(2, 4, 5, 1, masks=False)).candidates[0]
-    settings = Growth()
-    learner, alone = Learner(block, settings, torch.ones(2)), nn.Parameter(block.weights.data[1, 5:].clone())
-    mask = block.parts()["mask"].clone()
-    optimizer = torch.optim.AdamW([alone], 0.01, (0.9, 0.99), eps=1e-16, weight_decay=settings.weight_decay)
+def test_a_row_that_sits_steps_out_matches_adamw_on_its_own_steps():
+    both = nn.Parameter(torch.randn(2, 9))
+    alone, options = (
+        nn.Parameter(both.data[1].clone()),
+        {"lr": 0.01, "betas": (0.9, 0.99), "weight_decay": 0.1},
+    )
+    ours, torchs = RowAdamW([both], **options), torch.optim.AdamW([alone], eps=1e-16, **options)
     for wins in (False, True, False, False, True, True):
-        block.weights.grad = gradient = torch.randn_like(block.weights)
-        learner.update(torch.tensor([True, wins]), lr=0.01)
+        both.grad = torch.randn(2, 9) * torch.tensor([[True], [wins]])
+        ours.step()
         if wins:
-            alone.grad = gradient[1, 5:]
-            optimizer.step()
-    torch.testing.assert_close(block.weights.data[1, 5:], alone.data)
-    assert torch.equal(block.parts()["mask"], mask)
+            alone.grad = both.grad[1]
+            torchs.step()
+    torch.testing.assert_close(both.data[1], alone.data)
 
 
-def test_the_growing_factor_solves_the_joint_ridge():
+def test_block_elimination_solves_the_joint_ridge():
     states, target = torch.randn(3, 1, 80, 6).double().unbind(), torch.randn(80, 2).double()
     expected = Ridge(alpha=0.1 * 80, fit_intercept=False).fit(torch.cat(states, 2)[0].numpy(), target.numpy())
-    weights = JointRidge.of(states, [0.1] * 3).solve(states, target)
+    ridge = JointRidge()
+    for level, state in enumerate(states):
+        ridge.levels.append((*ridge.joined_by(state[0], states[:level], target), 0.1))
+    weights = ridge.weights(states, target)
     torch.testing.assert_close(weights, torch.from_numpy(expected.coef_.T))
 
 

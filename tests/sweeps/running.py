@@ -16,7 +16,7 @@ from tsgraft.core.forecast import Forecast
 from tsgraft.data.missing import masked_mse
 from tsgraft.launch import run
 from tsgraft.training.module import ForecastModule
-from tsgraft.training.stage import Descent, GradientDescent
+from tsgraft.training.stage import GradientDescent, OptimizerSettings
 
 ROOT = Path(__file__).parents[2]
 SMALL = ["data.rows=400", "data.channels=2", "data.context=32", "data.horizon=8"]
@@ -33,17 +33,17 @@ class Fragile(ForecastModule):
     def __init__(self, task, fault, lr):
         super().__init__(task)
         run.write_report = no_report  # also in the processes that a launcher starts
-        self.fault, self.lr, self.map = fault, lr, torch.nn.Linear(task.context, task.horizon)
+        self.fault, self.rate, self.map = fault, lr, torch.nn.Linear(task.context, task.horizon)
 
     def forward(self, batch):
         return Forecast(self.map(batch.context.nan_to_num().mT).mT)
 
     def stages(self, data):
         self.findings["threads"] = torch.get_num_threads()
-        settings = Descent(steps=40, lr=self.lr, check_every=5, patience=99)
+        settings = OptimizerSettings(steps=40, lr=self.rate, check_every=5, patience=99)
         loss, score = (
             (lambda batch: masked_mse(self(batch).mean, batch.target)),
-            lambda: self.mse(data.val_sample),
+            self.check_mse,
         )
         return [
             GradientDescent("map", self.map, data.train, loss, score, settings, self.schedule, self.findings)
@@ -60,7 +60,7 @@ class Fragile(ForecastModule):
                 signal.pause()
             else:
                 os.kill(os.getpid(), getattr(signal, self.fault))
-        super().training_step(batch, index)
+        return super().training_step(batch, index)
 
 
 @pytest.fixture
@@ -98,8 +98,8 @@ def findings(folder):
 
 
 def assert_same_run(folder, other):
-    weights = [load_file(Path(path, "model/weights.safetensors")) for path in (folder, other)]
-    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    weights = [load_file(*Path(path, "model").glob("*.safetensors")) for path in (folder, other)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0, equal_nan=True)
     assert scores(folder) == scores(other)
 
 

@@ -49,7 +49,7 @@ def test_a_stopped_run_is_finished_by_its_own_command_only(tsgraft):
 def test_a_limit_that_is_already_passed_finishes_the_run_at_once(tsgraft, limit):
     stopped(tsgraft)
     tsgraft("train", "resume=run", limit)
-    assert findings("run")["map"]["steps"] == 15
+    assert findings("run")["stages"]["map"]["steps"] == 14
 
 
 def test_changed_data_is_refused(tsgraft):
@@ -85,6 +85,7 @@ def test_resuming_executes_nothing_from_the_folder(tsgraft):
     stopped(tsgraft)
     torch.save(torch.load(CHECKPOINT) | {"extra": Payload()}, CHECKPOINT)
     assert "holds more than tensors" in tsgraft("train", "resume=run", status=2)
+    CHECKPOINT.unlink()
     config = Path("run/.hydra/config.yaml")
     config.write_text(
         config.read_text().replace("tests.sweeps.running.Fragile", "os.mkdir\n  path: executed")

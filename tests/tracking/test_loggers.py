@@ -61,7 +61,7 @@ def test_each_job_is_one_run_of_the_sweeps_group_and_a_resumed_one_continues(tsg
 
     assert curve(stopped, resumed) == curve(whole) != []
     assert resumed.last["test/mse"] == scores("sweep/1")["test/mse"]
-    assert "weights.safetensors" in [entry.path for entry in resumed.models[0].manifest.contents]
+    assert "model.json" in [entry.path for entry in resumed.models[0].manifest.contents]
 
 
 def test_the_dashboard_shows_what_runs_log(tsgraft, tiny_backbone):

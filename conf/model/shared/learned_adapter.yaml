@@ -6,7 +6,7 @@ samples: 25  # of a probabilistic adapter
 head_again: false  # refit MOMENT's head after the adapter
 descent:
   steps: 200
-  batch_size: null  # windows; by default as many as give the backbone about 128 series
+  batch_size: null  # windows; by default data.batch_size, or else as many as give the backbone about 128 series
   lr: 0.003
   weight_decay: 0.0
   check_every: 25

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.adapts.noise import Noise, drop_out
-from tsgraft.core.errors import require
+from tsgraft.core.errors import require, require_choice, require_counts
 
 _START_LOG_VARIANCE = -7.0  # little noise, so that an untrained VAE forecasts like the bare backbone
 
@@ -16,10 +16,7 @@ class Adapter(nn.Module):
 
     def __init__(self, channels: int, latents: int | None = None) -> None:
         super().__init__()
-        require(
-            latents is None or (isinstance(latents, int) and latents > 0),
-            f"model.latents must be null or a whole number above 0, not {latents!r}.",
-        )
+        require_counts("model.", latents=latents)
         self.channels, self.latents = channels, latents or channels
 
     def initialise(self, rows: Tensor) -> None:
@@ -34,7 +31,8 @@ class Adapter(nn.Module):
 
     @property
     def encoder_is_fixed(self) -> bool:
-        return not self.stochastic
+        """Whether training leaves the latents as they are, so that the backbone runs once a window."""
+        return not self.stochastic and not any(parameter.requires_grad for parameter in self.parameters())
 
 
 def principal_axes(rows: Tensor, count: int) -> Tensor:
@@ -118,10 +116,7 @@ class Autoencoder(Adapter):
     ) -> None:
         super().__init__(channels, latents)
         require(0 <= dropout < 1, f"model.dropout must be at least 0 and below 1, not {dropout}.")
-        require(
-            hold in (None, "encoder", "decoder"),
-            f"model.hold must be null, encoder or decoder, not {hold!r}.",
-        )
+        require_choice("model.hold", hold, (None, "encoder", "decoder"))
         require(
             hold is None or self.latents == channels,
             f"model.hold={hold} keeps that side at the identity, so model.latents must be null or {channels}.",

@@ -39,7 +39,3 @@ class Couplings(Adapter):
             log_scale, shift = self._log_scale_and_shift(layer, latents)
             latents = (latents - shift) * (-log_scale).exp()
         return latents
-
-    @property
-    def encoder_is_fixed(self) -> bool:
-        return False

@@ -1,31 +1,26 @@
 """One LightningModule for each adapter. Further options go to `AdapterModule`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from tsgraft.adapts.adapters import Adapter, Autoencoder, Chain, Projection, Variational
 from tsgraft.adapts.flow import Couplings
 from tsgraft.adapts.likelihood import GaussianLikelihood
+from tsgraft.adapts.model import Bare
 from tsgraft.adapts.module import AdapterModule
 from tsgraft.backbones.base import Backbone
-from tsgraft.core.errors import require
-from tsgraft.core.forecast import Forecast
+from tsgraft.core.errors import require, require_choice
 from tsgraft.core.task import Task
-from tsgraft.data.windows import Windows
 
 
 class Identity(AdapterModule):
     """The backbone as it is, with its own quantiles."""
 
-    def __init__(self, task: Task, backbone: Backbone) -> None:
-        super().__init__(task, backbone, Adapter)
+    model_class = Bare
 
-    def forward(self, batch: Windows) -> Forecast:
-        return self.bare(batch)
-
-    def references(self) -> dict[str, Callable[[Windows], Forecast]]:
-        return {}
+    def __init__(self, task: Task, backbone: Backbone, **options: Any) -> None:
+        super().__init__(task, backbone, Adapter, **options)
 
 
 class FixedProjection(AdapterModule):
@@ -34,7 +29,7 @@ class FixedProjection(AdapterModule):
     def __init__(
         self, task: Task, backbone: Backbone, kind: str = "pca", latents: int | None = None, **options: Any
     ) -> None:
-        require(kind in ("pca", "svd", "random"), f"model.kind must be pca, svd or random, not {kind!r}.")
+        require_choice("model.kind", kind, ("pca", "svd", "random"))
         super().__init__(task, backbone, partial(Projection, latents=latents, kind=kind), **options)
 
 

@@ -1,10 +1,10 @@
 """The interface of every frozen model: windows in, a differentiable forecast out."""
 
+import threading
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial, reduce
-from numbers import Integral
 from operator import getitem
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +13,24 @@ from tsgraft.backbones import cache
 from tsgraft.backbones.checkpoint import Checkpoint
 from tsgraft.backbones.network import Network, left_pad
 from tsgraft.backbones.rollout import roll_out
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.building import plain_options
+from tsgraft.core.errors import TsgraftError, require_choice, require_counts
 from tsgraft.core.forecast import Forecast
 
 Batches = Iterable[tuple[Tensor, Tensor]]
-PRECISIONS = ("auto", "fp32", "bf16")
+_LOADING = threading.Lock()
 _CPU = torch.device("cpu")
 _CACHE_FORMAT = 2  # raise it with any change to what a backbone computes
+
+
+class _Loaded(dict[torch.device, Network]):
+    """Frozen networks by device. Copies share them, and a pickle holds none."""
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> Any:
+        return _Loaded, ()
 
 
 class Backbone(nn.Module):
@@ -35,6 +46,11 @@ class Backbone(nn.Module):
     levels_at: ClassVar[tuple[str, ...]] = ()  # where its config lists the quantile levels
     prefers_bf16: ClassVar[bool] = True
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        backbone = super().__new__(cls)
+        vars(backbone)["keywords"] = kwargs
+        return backbone
+
     def __init__(
         self,
         context: int,
@@ -45,15 +61,11 @@ class Backbone(nn.Module):
         memory_mb: int = 256,
     ) -> None:
         super().__init__()
-        if precision not in PRECISIONS:
-            raise TsgraftError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
-        require_counts(context=context, horizon=horizon, memory_mb=memory_mb)
+        require_choice("precision", precision, ("auto", "fp32", "bf16"))
+        require_counts("backbone.", context=context, horizon=horizon, memory_mb=memory_mb)
         self.context, self.horizon, self.precision, self.memory_mb = context, horizon, precision, memory_mb
         self.name, self.revision = str(name or self.default_name), revision
-        self._networks: dict[torch.device, Network] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_networks": {}}  # a copy loads its own
+        self._networks = _Loaded()
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -73,25 +85,28 @@ class Backbone(nn.Module):
         if device not in self._networks:
             # Weights made in inference mode could never join a graph, and libraries draw random ones first.
             with (
+                _LOADING,
                 torch.inference_mode(False),
                 torch.no_grad(),
                 torch.autocast(device.type, enabled=False),
                 torch.random.fork_rng(devices=[]),
                 self.checkpoint.explained(self.label),
             ):
-                network = self.build().requires_grad_(False).eval()
-                network.cast(self._dtype(device))
-                self._networks[device] = network.to(device)
+                if device not in self._networks:
+                    network = self.build().requires_grad_(False).eval()
+                    network.cast(self._dtype(device))
+                    self._networks[device] = network.to(device)
         return self._networks[device]
 
     def pinned(self) -> dict[str, Any]:
         """Constructor arguments that give exactly these weights again."""
-        return {"name": self.checkpoint.name, "revision": self.checkpoint.commit}
+        return {"name": self.checkpoint.name, "revision": self.checkpoint.identity}
 
-    def fingerprint(self) -> str:
-        """A hash of the frozen weights as they are in memory."""
-        network = next(reversed(self._networks.values()), None) or self.network()
-        return cache.digest(*network.state_dict().values())
+    def description(self) -> dict[str, Any]:
+        """Plain options that build this very backbone again."""
+        common = {name: getattr(self, name) for name in ("context", "horizon", "precision", "memory_mb")}
+        path = f"{type(self).__module__}.{type(self).__qualname__}"
+        return {"_target_": path} | plain_options(vars(self)["keywords"] | common) | self.pinned()
 
     def forward(self, x: Tensor) -> Forecast:
         """Forecast windows [batch, time, channel] from their last `context` steps. NaN is a missing value."""
@@ -186,12 +201,6 @@ class _Recomputed(torch.autograd.Function):
         series = ctx.saved_tensors[0].detach().requires_grad_()
         with torch.enable_grad():
             return None, torch.autograd.grad(ctx.compute(series), series, gradient)[0]
-
-
-def require_counts(**options: Any) -> None:
-    for option, value in options.items():
-        if not isinstance(value, Integral) or int(value) < 1:
-            raise TsgraftError(f"A backbone's {option} must be a whole number above 0, not {value!r}.")
 
 
 def has_bf16(device: torch.device) -> bool:

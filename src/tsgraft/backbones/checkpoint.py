@@ -31,7 +31,13 @@ class Checkpoint:
         if folder.is_dir():
             if not _is_whole(folder):
                 raise TsgraftError(f"The folder {folder} lacks {CONFIG} or {WEIGHTS}. Check backbone.name.")
-            return cls(str(folder), folder)
+            found = cls(str(folder), folder)
+            if revision and revision != found.identity:
+                raise TsgraftError(
+                    f"The weights in {folder} are not those of revision {revision}, which this model or run uses. "
+                    "Restore them, or fit anew without backbone.revision."
+                )
+            return found
         try:
             folder = _cached(name, revision) or _download(name, revision)
         except Exception as error:  # the hub client raises its own, its HTTP library's and the system's
@@ -112,19 +118,6 @@ class Weights:
     def drop(self) -> None:
         for key in [key for key in self.tensors if key.startswith(self.prefix)]:
             del self.tensors[key]
-
-
-def hub_has(name: str, revision: str) -> bool:
-    """Whether a revision is cached or on offer. It asks once and briefly: no answer counts as no."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    if _cached(name, revision):
-        return True
-    try:
-        get_hf_file_metadata(hf_hub_url(name, CONFIG, revision=revision), timeout=5)
-    except Exception:
-        return False
-    return True
 
 
 def _is_whole(folder: Path) -> bool:

@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tsgraft.backbones.base import Backbone, require_counts
-from tsgraft.backbones.checkpoint import Weights
-from tsgraft.backbones.network import Dense, Network
-from tsgraft.backbones.t5 import FeedForward, rms_norm
+from tsgraft.backbones.base import Backbone
+from tsgraft.backbones.network import Network
+from tsgraft.core.errors import require_counts
 
 
 class Chronos2(Backbone):
@@ -20,7 +19,7 @@ class Chronos2(Backbone):
 
     def __init__(self, *args: Any, joint: bool = False, group_size: int = 32, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        require_counts(group_size=group_size)
+        require_counts("backbone.", group_size=group_size)
         self.joint, self.group_size = joint, group_size
 
     def options(self) -> tuple[Any, ...]:
@@ -29,7 +28,7 @@ class Chronos2(Backbone):
     def build(self) -> Network:
         from chronos.chronos2 import Chronos2Model
 
-        return _Chronos2(self.checkpoint.pretrained(Chronos2Model), self.joint)
+        return _Chronos2(self.checkpoint.pretrained(Chronos2Model))
 
     def _predict(self, series: Tensor) -> Tensor:
         if not self.joint:
@@ -41,7 +40,7 @@ class Chronos2(Backbone):
 class _Chronos2(Network):
     cache_floats = 1 << 21
 
-    def __init__(self, model: Any, joint: bool) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
         config, own = model.config, model.chronos_config
         self.longest, self.patch, self.levels = own.context_length, own.input_patch_size, tuple(own.quantiles)
@@ -49,14 +48,6 @@ class _Chronos2(Network):
         self.width = config.d_ff
         self.kept = config.num_layers * (config.d_ff + 16 * config.d_model)
         model.instance_norm = _AlreadyStandard()
-        settings = {"feed_forward_proj": config.dense_act_fn, "layer_norm_epsilon": config.layer_norm_epsilon}
-        for block in model.encoder.block:
-            with Weights(block.layer[2].state_dict()) as weights:
-                block.layer[2] = FeedForward(settings, weights, "mlp")
-            if joint:
-                block.layer[1].self_attention.register_forward_pre_hook(_contiguous)
-            else:
-                block.layer[1] = _Alone(block.layer[1])
         self.model = model
 
     def tokens(self, length: int, steps: int) -> int:
@@ -75,11 +66,6 @@ class _Chronos2(Network):
         return (quantiles.sinh() if self.arcsinh else quantiles).mT.unflatten(0, series.shape[:-1])
 
 
-def _contiguous(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """With frozen weights, torch multiplies a transposed batch one small matrix at a time."""
-    return tuple(tensor.contiguous() for tensor in inputs)
-
-
 class _AlreadyStandard(nn.Module):
     """Stands in for the model's scaler, whose gradient is NaN on a constant series."""
 
@@ -88,18 +74,3 @@ class _AlreadyStandard(nn.Module):
 
     def inverse(self, x: Tensor, *_: Any, **__: Any) -> Tensor:
         return x
-
-
-class _Alone(nn.Module):
-    """Attention within a group of one, which is a single matrix in place of four."""
-
-    def __init__(self, layer: Any) -> None:
-        super().__init__()
-        attention, norm = layer.self_attention, layer.layer_norm
-        self.eps = norm.variance_epsilon
-        self.own = Dense(attention.o.weight @ attention.v.weight * norm.weight)
-
-    def forward(self, hidden: Tensor, **_: Any) -> Any:
-        from chronos.chronos2.layers import AttentionOutput
-
-        return AttentionOutput(hidden_states=self.own(rms_norm(hidden, self.eps), hidden))

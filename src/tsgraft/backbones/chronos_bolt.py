@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.backbones import t5
-from tsgraft.backbones.base import Backbone, require_counts
+from tsgraft.backbones.base import Backbone
 from tsgraft.backbones.checkpoint import Weights
 from tsgraft.backbones.network import Dense, Network, to_patches
+from tsgraft.core.errors import require_counts
 
 
 class ChronosBolt(Backbone):
@@ -18,7 +19,7 @@ class ChronosBolt(Backbone):
 
     def __init__(self, *args: Any, recall: int = 320, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        require_counts(recall=recall)
+        require_counts("backbone.", recall=recall)
         self.recall = recall
 
     def options(self) -> tuple[Any, ...]:

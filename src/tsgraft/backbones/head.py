@@ -18,14 +18,14 @@ def sample_series(batches: Batches, length: int, most: int) -> tuple[Tensor, Ten
 
     The sample depends on the order of the windows alone, not on how they are batched.
     """
-    lots = np.random.default_rng(0)
+    random = np.random.default_rng(0)
     rows, priority = torch.empty(0), torch.empty(0, dtype=torch.float64)
     for x, y in batches:
         context, target = left_pad(x[:, -length:].mT.flatten(0, 1), length), y.mT.flatten(0, 1)
         usable = context.isfinite().any(1) & target.isfinite().any(1)
         new = torch.cat([context, target], 1)[usable].float()
         rows = torch.cat([rows.to(new.device), new])
-        priority = torch.cat([priority, torch.from_numpy(lots.random(len(new)))])
+        priority = torch.cat([priority, torch.from_numpy(random.random(len(new)))])
         if len(rows) > most:
             priority, kept = priority.topk(most)
             rows = rows[kept]
@@ -60,8 +60,7 @@ def fit_ridge(train: tuple[Tensor, Tensor, Tensor], val: tuple[Tensor, Tensor, T
             filled = target.where(~missing, fitted)
             bias = scale.T @ filled / scale.square().sum()
             centred = filled - scale * bias
-            path.rotated = path.vectors.T @ (centred if dual else design.T @ centred)
-            solution = path.weights(penalty)
+            solution = path.weights(penalty, centred if dual else design.T @ centred)
             fitted = design @ solution + scale * bias
         error = masked_mse(val_design @ solution + val_scale * bias, val_target)
         candidates.append((float(error), solution.float(), bias.float()))

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from tsgraft.backbones import cache, t5
-from tsgraft.backbones.base import Backbone, Batches, require_counts
+from tsgraft.backbones.base import Backbone, Batches
 from tsgraft.backbones.checkpoint import Weights
 from tsgraft.backbones.head import fit_ridge, sample_series
 from tsgraft.backbones.network import Dense, Network, left_pad, to_patches
 from tsgraft.backbones.rollout import fill_gaps, standardise
 from tsgraft.core.buffers import FittedBuffers
 from tsgraft.core.distributed import map_sharded, world_size
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError, require_counts
 
 
 class Moment(Backbone, FittedBuffers):
@@ -27,7 +27,7 @@ class Moment(Backbone, FittedBuffers):
 
     def __init__(self, *args: Any, head_series: int = 4096, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        require_counts(head_series=head_series)
+        require_counts("backbone.", head_series=head_series)
         self.head_series = head_series
         self.register_buffer("head", torch.empty(0))
 

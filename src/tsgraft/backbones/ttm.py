@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tsgraft.backbones.base import Backbone
-from tsgraft.backbones.checkpoint import Checkpoint, Weights, hub_has
+from tsgraft.backbones.checkpoint import Checkpoint, Weights
 from tsgraft.backbones.network import Dense, Network, left_pad
 from tsgraft.core.errors import TsgraftError
 
@@ -36,11 +36,10 @@ class TTM(Backbone):
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
-        revision = self.revision
-        if revision is None and self.name == self.default_name:
-            wanted = fitting_revision(self.context, self.horizon)
-            revision = wanted if wanted != "main" and hub_has(self.name, wanted) else None
-        return Checkpoint.find(self.name, revision)
+        fitting = self.revision == "fitting"
+        return Checkpoint.find(
+            self.name, fitting_revision(self.context, self.horizon) if fitting else self.revision
+        )
 
     def build(self) -> Network:
         config = self.checkpoint.config

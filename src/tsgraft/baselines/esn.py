@@ -16,8 +16,9 @@ from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import carry_forward, masked_mse
 from tsgraft.data.windows import Windows
+from tsgraft.training.model import Model
 from tsgraft.training.module import ForecastModule
-from tsgraft.training.stage import ClosedForm, Stage
+from tsgraft.training.stage import ClosedForm, Schedule, Stage
 
 _LINKS = 8  # into each state
 _SEQUENCES_AT_ONCE = 128  # their states stay in the processor's cache
@@ -67,7 +68,7 @@ class Reservoir(FittedBuffers):
         return torch.cat(ends)
 
 
-class ESN(ForecastModule):
+class EchoStates(Model):
     """Validation picks one setting at a time on a smaller reservoir, and then the penalty on the full one."""
 
     choice: Tensor  # a position in each list of `options`
@@ -105,39 +106,35 @@ class ESN(ForecastModule):
         features, base = self._features(batch)
         return Forecast(base + self.reading.merge(features @ self.reservoir.readout))
 
-    def stages(self, data: WindowDataModule) -> list[Stage]:
-        return [ClosedForm("esn", lambda: self._search(data))]
-
     def _features(self, batch: Windows) -> tuple[Tensor, Tensor]:
         steps, extras, base = self.reading(batch)
         states = self.reservoir(steps.flatten(0, 1)).unflatten(0, steps.shape[:2])
         return torch.cat([states, extras, torch.ones_like(extras[..., :1])], -1), base
 
-    def _search(self, data: WindowDataModule) -> None:
-        states = min(self.states, max(32, self.schedule.steps(_SEARCH_STATES)))
-        rows = max(256, self.schedule.steps(_SEARCH_ROWS))
+    def fit(self, data: WindowDataModule, schedule: Schedule) -> dict[str, Any]:
+        """Returns what was chosen."""
+        seed = int(torch.randint(2**62, ()))
+        states = min(self.states, max(32, schedule.steps(_SEARCH_STATES)))
+        rows = max(256, schedule.steps(_SEARCH_ROWS))
 
         @cache
         def score(choice: tuple[int, ...]) -> float:
-            return self._fit(data, choice, states, rows)[0]
+            return self._fit(data, choice, states, rows, seed)[0]
 
         best = (0,) * len(self.options)
         for _ in range(_SWEEPS):
             for place, values in enumerate(self.options.values()):
                 best = min(((*best[:place], n, *best[place + 1 :]) for n in range(len(values))), key=score)
-        _, penalty = self._fit(data, best, self.states, max(2 * self.states, self.schedule.steps(_ROWS)))
-        self.findings["esn"] = self.setting | {
-            "penalty": penalty,
-            "settings_tried": score.cache_info().currsize,
-        }
+        _, penalty = self._fit(data, best, self.states, max(2 * self.states, schedule.steps(_ROWS)), seed)
+        return self.setting | {"penalty": penalty, "settings_tried": score.cache_info().currsize}
 
     def _fit(
-        self, data: WindowDataModule, choice: tuple[int, ...], states: int, rows: int
+        self, data: WindowDataModule, choice: tuple[int, ...], states: int, rows: int, seed: int
     ) -> tuple[float, float]:
         """Fit one setting on about `rows` sequences. Returns its validation MSE and its best penalty."""
         self.choice.copy_(torch.tensor(choice))
         reading = self.reading
-        self.reservoir.draw(states, reading.inputs, self.setting, self.schedule.seed)
+        self.reservoir.draw(states, reading.inputs, self.setting, seed)
         gram, cross = self._products(data.train.thinned(max(16, rows // reading.sequences)), states)
         path, size = RidgePath(gram, cross), gram.diagonal().mean()
         readouts = [path.weights(penalty * size).to(self.reservoir.entry) for penalty in _PENALTIES]
@@ -162,3 +159,14 @@ class ESN(ForecastModule):
             sums.addmm_(rows[:, :size].T, rows)
         sums = total(sums)
         return sums[:, :size], sums[:, size:]
+
+
+class ESN(ForecastModule):
+    def __init__(self, task: Task, states: int = 1000, **training: Any) -> None:
+        super().__init__(task, **training)
+        self.model = EchoStates(task, states)
+
+    def stages(self, data: WindowDataModule) -> list[Stage]:
+        return [
+            ClosedForm("esn", lambda: self.findings.update({"chosen": self.model.fit(data, self.schedule)}))
+        ]

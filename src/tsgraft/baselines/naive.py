@@ -1,5 +1,7 @@
 """Repeat the last value, or the last season."""
 
+from typing import Any
+
 import torch
 
 from tsgraft.core.errors import require
@@ -7,12 +9,11 @@ from tsgraft.core.forecast import Forecast
 from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
+from tsgraft.training.model import Model
 from tsgraft.training.module import ForecastModule
 
 
-class Naive(ForecastModule):
-    fits_in_float64 = False
-
+class LastSeason(Model):
     def __init__(self, task: Task, season: int | str = 1) -> None:
         """`season` is a number of steps, or "auto" for the data's shortest cycle that the context holds."""
         super().__init__(task)
@@ -27,3 +28,11 @@ class Naive(ForecastModule):
     def forward(self, batch: Windows) -> Forecast:
         last_season = carry_forward(batch.context[..., : self.task.n_targets])[:, -self.season :]
         return Forecast(last_season[:, torch.arange(self.task.horizon) % self.season])
+
+
+class Naive(ForecastModule):
+    fits_in_float64 = False
+
+    def __init__(self, task: Task, season: int | str = 1, **training: Any) -> None:
+        super().__init__(task, **training)
+        self.model = LastSeason(task, season)

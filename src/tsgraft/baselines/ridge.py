@@ -1,16 +1,19 @@
 """A linear map from each target's own past to its future, in closed form."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from tsgraft.core.distributed import share, total
 from tsgraft.core.forecast import Forecast
 from tsgraft.core.ridge import RidgePath, squared_error
 from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
+from tsgraft.training.model import Model, mse
 from tsgraft.training.module import ForecastModule
+from tsgraft.training.regression import from_logs, products, to_logs
 from tsgraft.training.stage import ClosedForm, Stage
 
 _PENALTIES = [10 ** (power / 2) for power in range(-12, 3)]  # as shares of the inputs' mean square
@@ -20,7 +23,7 @@ _MOST_OWN_MAPS = 64
 _AVERAGED = 3  # the best few settings are averaged, as a short validation part ranks them badly
 
 
-class Ridge(ForecastModule):
+class LagRidge(Model):
     """One map shared by all targets, then a correction for each target where that helps.
 
     Validation picks the number of lags, the penalty, what the forecast shrinks toward, and for counts
@@ -34,9 +37,8 @@ class Ridge(ForecastModule):
     picks: Tensor  # the setting and penalty of each averaged map
     own_penalty: Tensor  # infinite for a target without a correction
 
-    def __init__(self, task: Task, per_target: bool = True, refit: bool = False) -> None:
+    def __init__(self, task: Task, per_target: bool = True) -> None:
         super().__init__(task)
-        self.refit = refit
         inputs = task.context + 2 + len(task.schema.calendar_names)
         self.per_target = per_target and task.n_targets <= _MOST_OWN_MAPS
         self.register_buffer("shared", torch.zeros(inputs, task.horizon))
@@ -46,34 +48,19 @@ class Ridge(ForecastModule):
         self.register_buffer("picks", torch.zeros(_AVERAGED, 2, dtype=torch.int64))
         self.register_buffer("own_penalty", torch.full((len(self.own),), torch.inf))
         self.register_buffer("on_logs", torch.tensor(False))
-        self._on_logs = False  # read without waiting for the device
-        self.register_load_state_dict_post_hook(
-            lambda module, _: setattr(module, "_on_logs", bool(module.on_logs))
-        )
 
     def forward(self, batch: Windows) -> Forecast:
         inputs, last = self._inputs(batch)
         forecast = (inputs @ (self.shared + self.own).to(inputs) + last).permute(1, 2, 0)
-        if self._on_logs:
-            loc, scale = self._units(batch, forecast)
-            # A line that runs away on logs would overflow, so stop at e² times the context's highest value.
-            highest = (inputs[..., : self.task.context].amax(-1, keepdim=True) + last + 2).permute(1, 2, 0)
-            forecast = (forecast.minimum(highest) + loc.log1p()).expm1().sub(loc) / scale
-        return Forecast(forecast)
-
-    def stages(self, data: WindowDataModule) -> list[Stage]:
-        return [ClosedForm("ridge", lambda: self._fit(data))]
-
-    def _units(self, batch: Windows, like: Tensor) -> tuple[Tensor, Tensor]:
-        targets = slice(self.task.n_targets)
-        return batch.loc[..., targets].clamp(min=0).to(like), batch.scale[..., targets].to(like)
+        if not self.on_logs:
+            return Forecast(forecast)
+        # A line that runs away on logs would overflow, so stop at e² times the context's highest value.
+        highest = (inputs[..., : self.task.context].amax(-1, keepdim=True) + last + 2).permute(1, 2, 0)
+        return Forecast(from_logs(forecast.minimum(highest), batch))
 
     def _transformed(self, values: Tensor, batch: Windows) -> Tensor:
         """[batch, time, target] to [target, batch, time], on logs if so chosen."""
-        if self._on_logs:
-            loc, scale = self._units(batch, values)
-            values = (values * scale + loc).clamp(min=0).log1p() - loc.log1p()
-        return values.permute(2, 0, 1)
+        return (to_logs(values, batch) if self.on_logs else values).permute(2, 0, 1)
 
     def _inputs(self, batch: Windows) -> tuple[Tensor, Tensor]:
         lags = self._transformed(carry_forward(batch.context[..., : self.task.n_targets]), batch)
@@ -82,42 +69,33 @@ class Ridge(ForecastModule):
         return torch.cat([lags - last, last, torch.ones_like(last), phase], -1), last
 
     def _products(self, windows: Windows, pooled: bool) -> tuple[Tensor, Tensor]:
-        """Sums of inputs × inputs and of inputs × what `shared` leaves unexplained."""
-        size = len(self.shared)
-        sums = self.shared.new_zeros(
-            1 if pooled else self.task.n_targets, size, size + self.task.horizon
-        ).double()
-        for batch in windows[share(len(windows))].batches():
-            inputs, last = self._inputs(batch)
-            change = self._transformed(batch.target, batch) - last
-            # One map serves all steps, so a gap takes the value before it, and an empty horizon is left out.
-            inputs = inputs * ~change.isnan().all(-1, keepdim=True)
-            left = carry_forward(change.mT).mT - inputs @ self.shared.to(inputs)
-            rows = torch.cat([inputs, left], -1)
-            rows = rows.flatten(0, 1)[None] if pooled else rows
-            sums += rows[..., :size].mT @ rows
-        sums = total(sums)
-        return sums[..., :size], sums[..., size:]
+        """Sums of inputs × inputs and of inputs × changes; for each target, of what `shared` leaves."""
 
-    def _fit(self, data: WindowDataModule) -> None:
+        def pairs(batch: Windows) -> tuple[Tensor, Tensor]:
+            inputs, last = self._inputs(batch)
+            return inputs, self._transformed(batch.target, batch) - last
+
+        size = len(self.shared)
+        over_all, for_each = products(windows, pairs, 0 if pooled else size, pooled)
+        gram, cross = (over_all[:size] if pooled else for_each).tensor_split([size], -1)
+        return gram, cross if pooled else cross - gram @ self.shared.double()
+
+    def fit(self, data: WindowDataModule) -> None:
         fits = []
-        for self._on_logs in (False, True) if self.task.counts else (False,):  # noqa: B020
-            self.shared.zero_()
+        for on_logs in (False, True) if self.task.counts else (False,):
+            self.on_logs.fill_(on_logs)
             self._fit_shared(data)
             if self.per_target:
                 self._fit_own(data)
-            self.on_logs.fill_(self._on_logs)
             fits.append(
-                (self.mse(data.val_sample), {name: x.clone() for name, x in self.state_dict().items()})
+                (mse(self, data.val_sample), {name: x.clone() for name, x in self.state_dict().items()})
             )
         self.load_state_dict(min(fits, key=lambda fit: fit[0])[1])
 
     def refit_on(self, windows: Windows) -> None:
-        self.shared.zero_()
-        products, settings = self._pooled(windows), self._settings()
+        sums, settings = self._pooled(windows), self._settings()
         maps = [
-            settings[setting][1]
-            + settings[setting][0] @ _reduced_maps(*products, *settings[setting])[penalty]
+            settings[setting][1] + settings[setting][0] @ _reduced_maps(*sums, *settings[setting])[penalty]
             for setting, penalty in self.picks.tolist()
         ]
         self.shared.copy_(torch.stack(maps).mean(0))
@@ -126,14 +104,13 @@ class Ridge(ForecastModule):
             self.own.copy_(path.weights(self.own_penalty * size))
 
     def _pooled(self, windows: Windows, rows: int = _POOLED_ROWS) -> tuple[Tensor, Tensor]:
-        gram, cross = self._products(windows.thinned(max(32, rows // self.task.n_targets)), pooled=True)
-        return gram[0], cross[0]
+        return self._products(windows.thinned(max(32, rows // self.task.n_targets)), pooled=True)
 
     def _fit_shared(self, data: WindowDataModule) -> None:
-        products, (val_gram, val_cross) = self._pooled(data.train), self._pooled(data.val, _POOLED_ROWS // 4)
+        sums, (val_gram, val_cross) = self._pooled(data.train), self._pooled(data.val, _POOLED_ROWS // 4)
         best = []
         for setting, (basis, prior) in enumerate(self._settings()):
-            maps = _reduced_maps(*products, basis, prior)
+            maps = _reduced_maps(*sums, basis, prior)
             misfit = squared_error(maps, basis.T @ val_gram @ basis, basis.T @ (val_cross - val_gram @ prior))
             weights = prior + basis @ maps[penalty := int(misfit.argmin())]
             best.append((squared_error(weights, val_gram, val_cross).item(), (setting, penalty), weights))
@@ -178,3 +155,12 @@ def _reduced_maps(gram: Tensor, cross: Tensor, basis: Tensor, prior: Tensor) -> 
     reduced = basis.T @ gram @ basis
     path = RidgePath(reduced, basis.T @ (cross - gram @ prior))
     return path.weights(gram.new_tensor(_PENALTIES) * (reduced.diagonal().mean() + 1e-12))
+
+
+class Ridge(ForecastModule):
+    def __init__(self, task: Task, per_target: bool = True, refit: bool = False, **training: Any) -> None:
+        super().__init__(task, **training)
+        self.model, self.refit = LagRidge(task, per_target), refit
+
+    def stages(self, data: WindowDataModule) -> list[Stage]:
+        return [ClosedForm("ridge", lambda: self.model.fit(data))]

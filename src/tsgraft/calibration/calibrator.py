@@ -6,7 +6,7 @@ from torch import Tensor
 
 from tsgraft.calibration.band import Band
 from tsgraft.calibration.drift import error_levels
-from tsgraft.calibration.estimate import ErrorLaw
+from tsgraft.calibration.estimate import ErrorDistribution
 from tsgraft.calibration.record import ErrorRecord
 from tsgraft.core.buffers import FittedBuffers
 from tsgraft.core.errors import require
@@ -27,7 +27,7 @@ _FLOOR_MARGIN = 0.005  # nats
 class Calibrator(FittedBuffers):
     """Rolling conformal calibration.
 
-    Errors are recorded on the windows whose lottery number is under `share`: the validation sample, and
+    Errors are recorded on the windows whose sampling key is under `share`: the validation sample, and
     its continuation through all later time. So intervals at a cutoff do not depend on what else is forecast.
     """
 
@@ -85,14 +85,14 @@ class Calibrator(FittedBuffers):
 
     def is_recorded(self, windows: Windows) -> np.ndarray:
         share = np.int64(self.share.item()).view(np.float64)
-        return (windows.lottery < share) & (self.enabled and self.rolling)
+        return (windows.sampling_keys < share) & (self.enabled and self.rolling)
 
     def update_tick(self, ticks: np.ndarray) -> np.ndarray:
         """When the quantiles that serve each cutoff were last brought up to date."""
         return ticks - ticks % int(self.plan[0])
 
-    def law(self, later: ErrorRecord, tick: int) -> ErrorLaw:
-        """The law of the scores, from validation and from what `later` had observed by `tick`."""
+    def distribution(self, later: ErrorRecord, tick: int) -> ErrorDistribution:
+        """Of the scores: from validation and from what `later` had observed by `tick`."""
         seen = later.observed_by(tick)
         first = max(0, seen[-1] - self.memory)
         kept = max(0, self.memory - seen[-1])
@@ -103,7 +103,7 @@ class Calibrator(FittedBuffers):
         )
         ends = len(validation) + seen - first
         scores[np.arange(len(scores))[:, None] >= ends] = np.nan
-        # Each error is restated at today's level, so that the law keeps up with errors that grow or shrink.
+        # Each error is restated at today's level, so that the distribution keeps up with errors that grow or shrink.
         levels = error_levels(scores, ticks)
         scores *= (levels[-1] / levels[:-1])[:, None]
         rows = ends - np.arange(min(self.memory, ends[0]), 0, -1)[:, None]
@@ -112,4 +112,4 @@ class Calibrator(FittedBuffers):
         whole = slice(max(0, ends[-1] - self.memory), ends[-1])
         # Many series at one time are more evidence than one, though not in proportion: they move together.
         span = max(int(np.ptp(ticks[whole])), len(ticks[whole]) - 1)
-        return ErrorLaw(latest, scores[whole], span)
+        return ErrorDistribution(latest, scores[whole], span)

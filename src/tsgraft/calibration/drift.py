@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-_MEMORY = 0.3  # of the record's length: the time over which an error's say falls to 1/e
-_PRIOR = 0.1  # the say of the usual size, as a share of the errors' own
+_MEMORY = 0.3  # of the record's length: the time over which an error's weight falls to 1/e
+_PRIOR = 0.1  # the weight of the usual size, as a share of the errors' own
 _LARGEST = 10  # usual sizes; one wild error must not set the level
 
 
@@ -17,13 +17,13 @@ def error_levels(scores: np.ndarray, ticks: np.ndarray) -> np.ndarray:
     size = torch.from_numpy(scores).abs()
     observed = ~size.isnan()
     size = (size / size.nanmean(0)).nan_to_num_(1.0).clamp_(max=_LARGEST)
-    # A long pause between two windows counts as one horizon, so that old errors never lose all their say.
+    # A long pause between two windows counts as one horizon, so that old errors never lose all their weight.
     clock = np.concatenate(
         [[0], np.diff(ticks).clip(max=max(horizon, np.median(np.diff(ticks, prepend=ticks[0])) * 4)).cumsum()]
     )
     arrives = clock[:, None] + 1 + np.arange(horizon)
     fade = _MEMORY * max(clock[-1], horizon)
-    say = (
+    weight = (
         torch.from_numpy(np.exp(arrives / fade) / np.sqrt(1 + np.arange(horizon))).float()[..., None]
         * observed
     )
@@ -31,7 +31,7 @@ def error_levels(scores: np.ndarray, ticks: np.ndarray) -> np.ndarray:
     age = torch.from_numpy(np.exp(-np.append(clock, clock[-1]) / fade)).float()[:, None]
     sums, counts = (
         torch.zeros(windows + 1, channels).index_add_(0, first_known_to, part.flatten(0, 1)).cumsum(0) * age
-        for part in (say * size, say)
+        for part in (weight * size, weight)
     )
     prior = _PRIOR * counts[:-1].mean() + 1e-12
     levels = (sums + prior) / (counts + prior)

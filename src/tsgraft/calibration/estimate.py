@@ -18,7 +18,7 @@ _PRIOR_ERRORS = 8
 _WIDENING = 0.75
 
 
-class ErrorLaw:
+class ErrorDistribution:
     """Conformal quantiles and joint paths of the scores."""
 
     def __init__(self, scores: np.ndarray, paths: np.ndarray, span: int) -> None:
@@ -37,7 +37,7 @@ class ErrorLaw:
     def sample(self, count: int, seed: int = 0) -> Tensor:
         """[time, channel, count] scores with these quantiles and the correlation of the observed paths.
 
-        A random mix of the observed paths is Gaussian with their covariance; each cell is then given its own law.
+        A random mix of the observed paths is Gaussian with their covariance; each cell then gets its own quantiles.
         """
         random = torch.Generator().manual_seed(seed)
         normal = self._unit_paths @ torch.randn(self._unit_paths.shape[-1], count, generator=random)
@@ -49,7 +49,7 @@ class ErrorLaw:
         # Clipping keeps one wild window from deciding every correlation.
         low, median, high = self.at((0.01, 0.5, 0.99)).float().split(1, -1)
         centred = (paths.clamp(low, high) - median).nan_to_num()
-        centred[..., 0] += (centred == 0).all(-1)  # a cell never seen to vary still gets its own law
+        centred[..., 0] += (centred == 0).all(-1)  # a cell never seen to vary still gets its own distribution
         return torch.nn.functional.normalize(centred, dim=-1, eps=1e-30)
 
 

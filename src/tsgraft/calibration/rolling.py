@@ -1,7 +1,7 @@
 """Calibrated forecasts along a table, in order of time. Backtests and single forecasts both come from here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -9,20 +9,9 @@ from torch import Tensor
 
 from tsgraft.calibration.band import Band
 from tsgraft.calibration.calibrator import Calibrator
-from tsgraft.calibration.estimate import ErrorLaw
 from tsgraft.calibration.record import ErrorRecord
 from tsgraft.core.forecast import Forecast
 from tsgraft.data.windows import Windows
-
-
-@dataclass
-class ErrorMemory:
-    """What outlives one pass over a table."""
-
-    saved: ErrorRecord  # the end of the fitted table; it stands in for history that a short table lacks
-    last_pass: ErrorRecord | None = None  # only spares work
-    open_bands: dict[int, Tensor] = field(default_factory=dict)
-    laws: dict[tuple[int, bytes], ErrorLaw] = field(default_factory=dict)
 
 
 class RollingCalibration:
@@ -33,9 +22,11 @@ class RollingCalibration:
         calibrator: Calibrator,
         forecast: Callable[[Windows], Forecast],
         windows: Windows,
-        memory: ErrorMemory,
+        saved: ErrorRecord,
     ) -> None:
-        self.calibrator, self.forecast, self.memory = calibrator, forecast, memory
+        """`saved` stands in for history that the table lacks, and spares forecasting the same windows again."""
+        self.calibrator, self.forecast, self.saved = calibrator, forecast, saved
+        self._distribution = lru_cache(1)(lambda tick: calibrator.distribution(self.record, tick))
         self.until = int(calibrator.update_tick(windows.ticks).max())
         panel, table = windows.panel, windows.panel.table
         _, history, last_validation_cutoff = calibrator.plan.tolist()
@@ -45,7 +36,7 @@ class RollingCalibration:
         later = Windows.at(panel, rows[np.argsort(table.ticks[rows], kind="stable")])
         self.waiting = later[calibrator.is_recorded(later)]
         first = self.waiting.ticks[0] if len(self.waiting) else self.until
-        self.record = memory.saved[: np.searchsorted(memory.saved.ticks, first)]
+        self.record = saved[: np.searchsorted(saved.ticks, first)]
 
     def __call__(
         self, batch: Windows, levels: tuple[float, ...], samples: int = 0, raw: Forecast | None = None
@@ -58,23 +49,15 @@ class RollingCalibration:
         updates, starts = np.unique(self.calibrator.update_tick(batch.ticks), return_index=True)
         parts = []
         for tick, start, end in zip(updates, starts, [*starts[1:], len(batch)], strict=True):
-            law, part = self._law(int(tick)), band[start:end]
-            paths = part.value(law.sample(samples, seed=abs(int(tick)))) if samples else None
-            parts.append(Forecast(raw.mean[start:end], part.value(law.at(levels)), levels, paths))
+            errors, part = self._distribution(int(tick) if len(self.record) else 0), band[start:end]
+            paths = part.value(errors.sample(samples, seed=abs(int(tick)))) if samples else None
+            parts.append(Forecast(raw.mean[start:end], part.value(errors.at(levels)), levels, paths))
         return _keep_counts_positive(parts[0] if len(parts) == 1 else Forecast.cat(parts), batch)
 
     def record_at_end(self, last: Windows) -> ErrorRecord:
         """The errors behind the forecast from the last window."""
         self._record_through(last, self.calibrator.band(self.forecast(last), last))
         return self.record
-
-    def _law(self, tick: int) -> ErrorLaw:
-        seen = self.record.observed_by(tick)
-        marks = self.record.marks[max(0, seen[-1] - self.calibrator.memory) : seen[0]]
-        key = (tick if len(marks) else 0, marks.tobytes())
-        if key not in self.memory.laws:
-            self.memory.laws = {key: self.calibrator.law(self.record, tick)}
-        return self.memory.laws[key]
 
     def _record_through(self, batch: Windows, band: Band) -> None:
         """Score the waiting windows up to the batch's last cutoff, and forget those too old to count."""
@@ -85,8 +68,6 @@ class RollingCalibration:
         fresh = self.waiting[max(0, whole - self.calibrator.memory) : due]
         self.record = self.record[max(0, surplus) :] + self._scored(fresh, batch, band)
         self.waiting = self.waiting[due:]
-        if not len(self.waiting):
-            self.memory.last_pass = self.record
 
     def _scored(self, windows: Windows, batch: Windows, band: Band) -> ErrorRecord:
         if not len(windows):
@@ -98,27 +79,14 @@ class RollingCalibration:
         marks = windows.ticks + _fingerprint(actual) + 3 * _fingerprint(windows.recent(1))
         scores = np.empty(actual.shape, np.float32)
         missing = np.ones(len(windows), bool)
-        for known in (self.memory.last_pass, self.memory.saved):
-            if known is not None and missing.any():
-                here, there = _matches(marks, known.marks)
-                scores[here], missing[here] = known.scores[there], False
+        here, there = _matches(marks, self.saved.marks)
+        scores[here], missing[here] = self.saved.scores[there], False
         here, there = _matches(np.where(missing, windows.cutoffs, -1), batch.cutoffs)
         scores[here], missing[here] = band[torch.from_numpy(there)].score(actual[here]).cpu().numpy(), False
         if missing.any():
-            scores[missing] = self._bands(windows[missing]).score(actual[missing]).cpu().numpy()
+            bands = self.calibrator.band(self.forecast(windows[missing]), windows[missing])
+            scores[missing] = bands.score(actual[missing]).cpu().numpy()
         return ErrorRecord(windows.ticks, marks, scores)
-
-    def _bands(self, windows: Windows) -> Band:
-        """Windows that still wait for actuals are scored again as each row arrives, but forecast only once."""
-        keys = (windows.ticks + _fingerprint(windows.context)).tolist()
-        bands = self.memory.open_bands
-        if len(new := np.flatnonzero([key not in bands for key in keys])):
-            band = self.calibrator.band(self.forecast(windows[new]), windows[new])
-            bands.update(zip((keys[row] for row in new), torch.stack([*vars(band).values()], 1), strict=True))
-        stacked = torch.stack([bands[key].to(self.calibrator.floor.device) for key in keys])
-        still_open = np.flatnonzero(windows.ticks + windows.panel.task.horizon > self.until)
-        self.memory.open_bands = {keys[row]: stacked[row].clone() for row in still_open}
-        return Band(*stacked.unbind(1))
 
 
 def _fingerprint(values: Tensor) -> np.ndarray:

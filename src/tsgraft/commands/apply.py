@@ -31,8 +31,8 @@ def evaluate(arguments: list[str]) -> None:
 
     import pandas as pd
 
+    from tsgraft.core.progress import showing
     from tsgraft.report.summary import print_scores
-    from tsgraft.training.progress import showing
 
     tables: list[pd.DataFrame] | None = None if config["output"] is None else []
     with showing():

@@ -1,10 +1,10 @@
 """Sharing work among ranks. Every function also works, at no cost, in a single process.
 
-All ranks hold the same data and draw the same batches. Each computes its share, and the results are
-joined on all of them, so every decision that follows is the same everywhere.
+All ranks hold the same data. Each computes its share, and the results are joined on all of them, so every
+decision that follows is the same everywhere.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
@@ -37,6 +37,11 @@ def total(tensor: Tensor) -> Tensor:
         tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
         dist.all_reduce(tensor)
     return tensor
+
+
+def agreed(tensor: Tensor) -> Tensor:
+    """The mean over all ranks. It makes a figure that each has computed equal to the last bit."""
+    return total(tensor) / world_size()
 
 
 def gathered(value: R) -> list[R]:
@@ -72,26 +77,7 @@ def map_sharded(compute: Callable[[slice], T], count: int) -> T:
     # Rank 0's share is never empty, and nothing is computed for an empty one.
     part = compute(mine) if mine.start < mine.stop else None
     device = None if part is None else (part if isinstance(part, Tensor) else part.mean).device.type
-    everyone = gathered(None if part is None else (_moved(part, "cpu"), device))
+    everyone = gathered(None if part is None else (part.to("cpu"), device))
     parts, devices = zip(*filter(None, everyone), strict=True)
     joined: Any = torch.cat(parts) if isinstance(parts[0], Tensor) else Forecast.cat(list(parts))
-    return _moved(joined, devices[0])  # a bare "cuda" is this rank's own GPU
-
-
-def _moved(part: Any, device: str) -> Any:
-    return part.to(device) if isinstance(part, Tensor) else part.map(lambda tensor: tensor.to(device))
-
-
-def sum_gradients(parameters: Iterable[Tensor]) -> None:
-    """Add up the ranks' gradients in one message.
-
-    DDP's own reducer knows only the parameters that were trainable when it wrapped the model, and ranks
-    silently diverge on any others. Stages and growth change that set, so it is not used.
-    """
-    if world_size() == 1:
-        return
-    parameters = list(parameters)
-    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
-    summed = total(torch.cat([gradient.flatten() for gradient in gradients]))
-    for parameter, gradient in zip(parameters, summed.split([p.numel() for p in parameters]), strict=True):
-        parameter.grad = gradient.view_as(parameter).to(parameter.dtype)
+    return joined.to(devices[0])  # a bare "cuda" is this rank's own GPU

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,8 +26,11 @@ class Forecast:
         )
         return Forecast(change(self.mean[..., None])[..., 0], quantiles, self.levels, samples)
 
-    def __getitem__(self, rows: slice) -> "Forecast":
+    def __getitem__(self, rows: Any) -> "Forecast":
         return self.map(lambda values: values[rows])
+
+    def to(self, *args: Any, **kwargs: Any) -> "Forecast":
+        return self.map(lambda values: values.to(*args, **kwargs))
 
     def at(self, levels: Sequence[float]) -> Tensor:
         """Quantiles at any levels: linear in the normal score between and beyond those held."""

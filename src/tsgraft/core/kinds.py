@@ -65,7 +65,7 @@ def restored(options: Any) -> Any:
 
 def _path(kind: str) -> str:
     path = KINDS.get(kind, kind)
-    module, _, name = path.rpartition(".")
+    module, _, name = path.replace(":", ".").rpartition(".")
     require(
         path in _BY_PATH or isinstance(getattr(sys.modules.get(module), "__dict__", {}).get(name), type),
         f"{kind} is neither part of this tsgraft nor an imported class. If it is your own, import it first, "

@@ -16,9 +16,11 @@ class RidgePath:
         self.values = values.clamp(min=0)
         self.rotated = self.vectors.mT @ cross.double()
 
-    def weights(self, penalty: float | Tensor) -> Tensor:
+    def weights(self, penalty: float | Tensor, cross: Tensor | None = None) -> Tensor:
+        """With `cross`, for other outputs than those it was made with."""
+        rotated = self.rotated if cross is None else self.vectors.mT @ cross
         penalty = torch.as_tensor(penalty, dtype=torch.float64, device=self.values.device)
-        return self.vectors @ (self.rotated / (self.values + penalty[..., None])[..., None])
+        return self.vectors @ (rotated / (self.values + penalty[..., None])[..., None])
 
 
 def squared_error(weights: Tensor, gram: Tensor, cross: Tensor) -> Tensor:

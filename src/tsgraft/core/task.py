@@ -56,13 +56,6 @@ class Schema:
             return pd.Index(np.round(origin + ticks * self.step, 9))
         return pd.Index(int(origin) + ticks * int(self.step))
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Schema":
-        lists: dict[str, Any] = {
-            key: tuple(value) for key, value in fields.items() if isinstance(value, list)
-        }
-        return cls(**fields | lists)
-
 
 @dataclass(frozen=True)
 class Task:
@@ -80,3 +73,8 @@ class Task:
     @property
     def n_channels(self) -> int:
         return len(self.schema.channels)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Task":
+        schema: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in fields["schema"].items()}
+        return cls(Schema(**schema), fields["context"], fields["horizon"], fields["counts"])

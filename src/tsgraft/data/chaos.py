@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError, require_counts
 from tsgraft.core.task import Schema
 from tsgraft.data import simulators
-from tsgraft.data.datamodule import WindowDataModule, require_whole
+from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.table import Table
 
 
 class ChaosDataModule(WindowDataModule):
     def __init__(self, rows: int = 25_000, scored_step: int | None = None, **base: Any) -> None:
         super().__init__(**base)
-        require_whole(rows=rows)
+        require_counts("data.", rows=rows)
         if scored_step is not None and scored_step not in range(1, self.horizon + 1):
             raise TsgraftError(
                 f"data.scored_step must be between 1 and data.horizon={self.horizon}, not {scored_step!r}."

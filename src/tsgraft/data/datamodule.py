@@ -1,14 +1,15 @@
 """The one windowing base under every data set."""
 
-from collections.abc import Callable, Iterator
-from numbers import Integral
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader
 
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError, require_counts
 from tsgraft.core.task import Schema, Task
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.splits import Split, cutoffs_between
@@ -18,17 +19,10 @@ from tsgraft.data.windows import Panel, Windows
 _FULL_WINDOWS_WANTED = 2000  # with fewer, windows whose context is only partly filled are trained on too
 
 
-def require_whole(**options: Any) -> None:
-    """Refuse any data option that is set, but not to a whole number above 0."""
-    for name, value in options.items():
-        if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 1):
-            raise TsgraftError(f"data.{name} must be a whole number above 0, not {value!r}.")
-
-
 class WindowDataModule(LightningDataModule):
     """Splits, standardises and windows the table that a subclass loads.
 
-    Every loader yields `Windows`, and the same ones on every rank: models share the work out themselves.
+    Loaders yield `Windows`. Those for scoring are the same on every rank, as models share that work out.
     """
 
     scored_step: int | None = None  # where a protocol scores one step of the horizon alone, counted from 1
@@ -45,11 +39,12 @@ class WindowDataModule(LightningDataModule):
         super().__init__()
         if horizon is None:
             raise TsgraftError("Say how many steps to forecast, for example data.horizon=28.")
-        require_whole(horizon=horizon, context=context, val_windows=val_windows, batch_size=batch_size)
+        require_counts(
+            "data.", horizon=horizon, context=context, val_windows=val_windows, batch_size=batch_size
+        )
         self.horizon, self.context = horizon, context
         self.val_share, self.test_share = val_share, test_share
-        self.val_windows, self.batch_size = val_windows, batch_size
-        self.draw: Callable[[], Any] = self._random_batch  # a model's current stage takes this over
+        self.val_windows, self._batch_size = val_windows, batch_size
         self._panel: Panel | None = None
 
     def load_table(self, schema: Schema | None = None) -> Table:
@@ -118,26 +113,47 @@ class WindowDataModule(LightningDataModule):
         wanted = self.val_windows or int(np.clip(2**17 // (task.horizon * task.n_targets), 256, 1024))
         self.sample_share = min(1.0, wanted / len(val))
         # The fixed subsample on which stages are judged and intervals calibrated.
-        lottery = self.val.lottery
-        self.sample_share = max(self.sample_share, float(np.nextafter(lottery.min(), 1)))
-        self.val_sample = self.val[lottery < self.sample_share]
+        keys = self.val.sampling_keys
+        self.sample_share = max(self.sample_share, float(np.nextafter(keys.min(), 1)))
+        self.val_sample = self.val[keys < self.sample_share]
 
     def windows_before(self, end: int | None) -> Windows:
         """Every window to learn from whose targets come before the tick `end`, across the parts' borders."""
         cutoffs = cutoffs_between(self.panel.table, self.horizon, None, end, self._history)
         return Windows.at(self.panel, np.union1d(cutoffs, self.val.cutoffs))
 
-    def _random_batch(self) -> Windows:
-        return self.train[torch.randint(len(self.train), (self.batch_size or 32,)).numpy()]
+    @property
+    def batch_size(self) -> int:
+        """Until it is set, as a Tuner does, tsgraft's modules pick their own."""
+        return self._batch_size or 32
 
-    def train_dataloader(self) -> "Draws":
-        return Draws(self)
+    @batch_size.setter
+    def batch_size(self, size: int) -> None:
+        self._batch_size = size
+
+    def _module_in_fit(self) -> Any:
+        """The tsgraft module that is being fitted on this data, if any."""
+        module = self.trainer.lightning_module if self.trainer and not self.trainer.state.stopped else None
+        return module if getattr(module, "runner", None) else None
+
+    def train_dataloader(self) -> Iterable[Any]:
+        if module := self._module_in_fit():
+            return Draws(
+                module.runner.epoch_length(), lambda: module.runner.draw(self._batch_size), self.train
+            )
+        rows: Any = np.arange(len(self.train))
+        return DataLoader(
+            rows, self.batch_size, shuffle=True, collate_fn=lambda some: self.train[np.array(some)]
+        )
 
     def val_dataloader(self) -> "Batches":
-        return Batches(self.val_sample, self.batch_size)
+        module = self._module_in_fit()
+        return Batches(module.validation_windows() if module else self.val_sample, self._batch_size)
 
     def test_dataloader(self) -> "Batches":
-        return Batches(self.test, self.batch_size)
+        return Batches(self.test, self._batch_size)
+
+    predict_dataloader = test_dataloader
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         self.panel.to(device)
@@ -145,18 +161,19 @@ class WindowDataModule(LightningDataModule):
 
 
 class Draws:
-    """Training batches, each drawn when it is asked for. An epoch is a fixed number of steps."""
+    """An epoch of training batches, each drawn when it is asked for."""
 
-    def __init__(self, data: WindowDataModule, steps: int = 1000) -> None:
-        self.data, self.steps = data, steps
+    def __init__(self, steps: int, draw: Callable[[], Any], dataset: Windows) -> None:
+        """`draw` gives None when there is nothing left to train. A Tuner reads the length of `dataset`."""
+        self.steps, self.draw, self.dataset = steps, draw, dataset
 
     def __len__(self) -> int:
         return self.steps
 
     def __iter__(self) -> Iterator[Any]:
-        return (self.data.draw() for _ in range(self.steps))
+        return islice(iter(self.draw, None), self.steps)
 
-    # A draw depends on the model's step count alone, so there is no position to restore.
+    # A draw depends on the Trainer's count of batches alone, so there is no position to restore.
     def state_dict(self) -> dict[str, Any]:
         return {}
 

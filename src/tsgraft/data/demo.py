@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tsgraft.core.errors import require_counts
 from tsgraft.core.task import Schema
-from tsgraft.data.datamodule import WindowDataModule, require_whole
+from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.table import Table
 
 _ROLES = ("orders", "shipments", "noise", "temperature", "cooling", "static")
@@ -25,7 +26,7 @@ class DemoDataModule(WindowDataModule):
         **base: Any,
     ) -> None:
         super().__init__(**base)
-        require_whole(rows=rows, channels=channels, ids=ids, lead=lead)
+        require_counts("data.", rows=rows, channels=channels, ids=ids, lead=lead)
         self.rows, self.channels, self.ids, self.seed = rows, channels, ids, seed
         self.lead = lead or self.horizon
 

@@ -63,7 +63,7 @@ class Scaler:
                 out[rows] = (table.values[rows] - self.loc[series]) / self.scale[series]
 
     @cached_property
-    def lots(self) -> np.ndarray:
+    def key_offsets(self) -> np.ndarray:
         """A number in [0, 1) for each id, the same in every process and file."""
         return np.array([zlib.crc32(key.encode()) / 2**32 for key in self.keys])
 

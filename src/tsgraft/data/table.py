@@ -25,6 +25,7 @@ class Table:
     ahead: np.ndarray | None = None  # [series, step, known], NaN where not given
     notes: tuple[str, ...] = ()  # what a user should be told, such as columns left out
     stamps: pd.DatetimeIndex | None = None  # the labels of ticks 0, 1, ..., where they stray from the grid
+    test_end: int | None = None  # the first tick that a benchmark's protocol no longer scores
 
     @classmethod
     def single(cls, schema: Schema, values: np.ndarray, **fields: Any) -> "Table":

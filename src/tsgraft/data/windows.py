@@ -86,13 +86,13 @@ class Windows:
         """At most `count` windows, spread over the split without falling in step with any season."""
         if len(self) <= count:
             return self
-        return self[np.sort(np.argsort(self.lottery, kind="stable")[:count])]
+        return self[np.sort(np.argsort(self.sampling_keys, kind="stable")[:count])]
 
     @property
-    def lottery(self) -> np.ndarray:
+    def sampling_keys(self) -> np.ndarray:
         """A fixed number in [0, 1) a window, from its time and id; the low ones are evenly spread."""
         golden_ratio = (5**0.5 - 1) / 2
-        return (self.ticks * golden_ratio + self.panel.scaler.lots[self.series]) % 1
+        return (self.ticks * golden_ratio + self.panel.scaler.key_offsets[self.series]) % 1
 
     @property
     def series(self) -> np.ndarray:

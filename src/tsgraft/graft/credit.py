@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tsgraft.core.findings import Helper
 from tsgraft.data.missing import errors
 from tsgraft.graft.features import StepFeatures
 from tsgraft.mal.examples import Examples
@@ -17,7 +18,7 @@ _LEAST_WEIGHT = 0.02
 @torch.no_grad()
 def helpers(
     network: Network, features: StepFeatures, val: Examples, summary: list[dict[str, Any]]
-) -> dict[str, list[dict[str, Any]]]:
+) -> dict[str, list[Helper]]:
     """For each target, the channels that its masks keep and that validation would miss, strongest first.
 
     A channel's weight is the share by which the target's squared error grows when it is withheld.
@@ -37,7 +38,7 @@ def helpers(
     weights = {f: (squared_error(channels == channels[:, f, None]) / whole - 1).tolist() for f in kept}
     found = {}
     for target, grown in enumerate(summary):
-        leads: dict[str, dict[str, Any]] = {}
+        leads: dict[str, Helper] = {}
         for feature in grown["features"]:  # strongest first, so a channel gets its best lag
             if feature in weights and weights[feature][target] >= _LEAST_WEIGHT:
                 name, lag = schema.channels[int(channels[target, feature])], int(lags[target, feature])

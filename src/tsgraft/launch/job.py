@@ -58,11 +58,11 @@ def _train(folder: RunFolder, threads: int | None, summary: bool) -> None:
     import torch
 
     from tsgraft.core.distributed import from_first_rank, rank
+    from tsgraft.core.progress import showing
     from tsgraft.launch import run
     from tsgraft.report import figures
     from tsgraft.report.summary import print_run
     from tsgraft.tracking.loggers import tracking
-    from tsgraft.training.progress import showing
     from tsgraft.training.strategy import join_ranks
 
     if threads:

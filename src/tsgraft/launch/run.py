@@ -31,7 +31,6 @@ def train(
     evaluation = forecaster.evaluate(forecaster.test_windows(stride=config["stride"]))
     times = {"time/fit_cpu_s": fitted - started, "time/test_cpu_s": time.process_time() - fitted}
     metrics = evaluation.scores("test") | forecaster.metrics | times
-    forecaster.catch_up(data)
     notes, forecast = list(data.panel.table.notes), None
     if data.panel.spikes:
         notes.append(

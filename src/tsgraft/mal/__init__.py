@@ -22,10 +22,9 @@ The core knows nothing of windows. Any `ForecastModule` can grow a network on it
   of such tensors stands for their features joined, so that shared features are held once.
 - `offset`, `target` and the network's output are [task, example, output]. Missing targets are NaN. The output
   is zero for a task without blocks. Validation examples are in order of time.
-- Every rank passes all the examples, on the network's device; the stage shares the work out.
-- `report` is called when the stage ends, with one JSON object a task: see `History.summary`. Its "features"
-  are the task's kept features, strongest first.
-- `load_state_dict` regrows the saved structure on a fresh network.
+- Every rank passes all the examples, on the network's device.
+- `report` is called when the stage ends, with one JSON object a task: see `History.summary`.
+- With `optimizer_class = RowAdamW`, a unit that loses a batch keeps its optimiser state too.
 
-The names are in `network`, `settings`, `examples`, `stage` and `callback`.
+The names are in `network`, `settings`, `examples`, `stage`, `callback` and `learner`.
 """

@@ -1,12 +1,18 @@
 """One block for each of several tasks: mask, embedding, connections, base unit and output layer."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from tsgraft.core.buffers import FittedBuffers
 from tsgraft.mal.units import Unit
+
+_BY_TASK = ("weights", "scale")
+_SWAPPING = threading.RLock()  # `functional_call` puts the weights into the unit while it runs
 
 
 @dataclass(frozen=True)
@@ -26,32 +32,55 @@ class Shape:
         return 0.7 * self.embedding**0.5
 
 
-class Block(nn.Module):
+class Block(FittedBuffers):
     """The tasks in `tasks` have the same kind of unit at this level, and nothing else in common.
 
-    A task's parameters are one row of `weights`, so updating, saving or dropping a task is a row operation.
+    `weights` has a row for every task from the outset, so that optimisers and DDP see fixed parameters.
     """
 
     tasks: Tensor
     scale: Tensor  # the size of the residual that each task's block was grown on
 
-    def __init__(self, shape: Shape, unit: Unit, kind: int, level: int, tasks: Tensor) -> None:
+    def __init__(self, shape: Shape, unit: Unit, kind: int, level: int) -> None:
         super().__init__()
         self.shape, self.kind, self.level = shape, kind, level
         self.unit = unit.requires_grad_(False).eval()
-        parts = {
+        self.layout = {name: value.shape for name, value in self._first_parts().items()}
+        self.weights = nn.Parameter(
+            torch.zeros(shape.tasks, sum(size.numel() for size in self.layout.values()))
+        )
+        self.register_buffer("tasks", torch.zeros(0, dtype=torch.long))
+        self.register_buffer("scale", torch.ones(shape.tasks))
+        self.register_buffer("place", torch.tensor([kind, level]))
+
+    def start(self, tasks: Tensor, unit: Unit) -> None:
+        """All tasks start alike, so a task's result does not depend on which others are trained with it."""
+        self.unit.load_state_dict(unit.state_dict())
+        self.tasks = tasks
+        self.weights.data[tasks] = torch.cat(
+            [x.flatten().to(self.weights) for x in self._first_parts().values()]
+        )
+
+    def _first_parts(self) -> dict[str, Tensor]:
+        shape, level, unit = self.shape, self.level, self.unit
+        return {
             "mask": torch.full((shape.features,), shape.mask_norm / shape.features**0.5),
             "embedding": torch.randn(shape.features, shape.embedding) / shape.embedding**0.5,
             "connections": torch.zeros(level * shape.connections, shape.hidden, shape.embedding),
             "output": torch.zeros(shape.hidden + 1, shape.outputs),  # the last row is the bias
         } | {f"unit.{name}": value for name, value in unit.named_parameters()}
-        self.layout = {name: value.shape for name, value in parts.items()}
-        # All tasks start alike, so a task's result does not depend on which others are trained with it.
-        row = torch.cat([value.flatten() for value in parts.values()])
-        self.weights = nn.Parameter(row.repeat(len(tasks), 1))
-        self.register_buffer("tasks", tasks.clone())
-        self.register_buffer("scale", torch.ones(len(tasks)))
-        self.register_buffer("place", torch.tensor([kind, level]))
+
+    # Only the rows of its own tasks are stored.
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        destination.update({prefix + name: destination[prefix + name][self.tasks] for name in _BY_TASK})
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        for name in _BY_TASK:
+            whole = getattr(self, name).detach().clone()
+            whole[state_dict[f"{prefix}tasks"].to(whole.device)] = state_dict[prefix + name].to(whole)
+            state_dict[prefix + name] = whole
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def train(self, mode: bool = True) -> "Block":
         return super().train(False)
@@ -65,15 +94,12 @@ class Block(nn.Module):
             for (name, size), piece in zip(self.layout.items(), pieces, strict=True)
         }
 
-    def keep(self, rows: Tensor) -> None:
-        self.weights = nn.Parameter(self.weights.data[rows])
-        self.tasks, self.scale = self.tasks[rows], self.scale[rows]
-
     def forward(
         self, inputs: Sequence[Tensor], earlier: Sequence[Tensor], rows: Tensor | slice = slice(None)
     ) -> tuple[Tensor, Tensor]:
         """The hidden state and output of this block's tasks, from all tasks' inputs and earlier states."""
-        tasks, parts = self.tasks[rows], self.parts(self.weights[rows])
+        tasks = self.tasks[rows]
+        parts = self.parts(self.weights.index_select(0, tasks))
         # With directions of unit length, the embedding cannot grow to undo the mask's shrinking.
         matrix = parts["mask"][..., None] * nn.functional.normalize(parts["embedding"], dim=-1)
         pieces = matrix.split([group.shape[-1] for group in inputs], 1)
@@ -89,12 +115,13 @@ class Block(nn.Module):
             fed = torch.stack([state.index_select(0, tasks) @ weight for state, weight in sources]).sum(0)
             embedded = embedded + fed[:, :, None]
         hidden = self._run_unit(parts, embedded).to(self.weights.dtype)
-        output = parts["output"] * self.scale[rows, None, None]
+        output = parts["output"] * self.scale[tasks, None, None]
         return hidden, torch.baddbmm(output[:, -1:], hidden, output[:, :-1]).to(hidden.dtype)
 
     def _run_unit(self, parts: dict[str, Tensor], embedded: Tensor) -> Tensor:
         def run(weights: dict[str, Tensor], window: Tensor) -> Tensor:
-            return torch.func.functional_call(self.unit, weights, (window,), tie_weights=False)
+            with _SWAPPING:
+                return torch.func.functional_call(self.unit, weights, (window,), tie_weights=False)
 
         own = {name.removeprefix("unit."): part for name, part in parts.items() if name.startswith("unit.")}
         if self.unit.vectorised and len(embedded) > 1:

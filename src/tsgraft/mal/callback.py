@@ -3,13 +3,10 @@
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
 from tsgraft.mal.stage import GrowthStage
-from tsgraft.training.module import ForecastModule
-
-_TUNING_RATE = 0.3  # of the learning rate
 
 
 class GrowthCallback(Callback):
@@ -20,97 +17,89 @@ class GrowthCallback(Callback):
     """
 
     def __init__(self) -> None:
-        self._reset()
-
-    def _reset(self) -> None:
         self.phase = "between"
-        self.attempts = self.steps = self.stale_checks = 0
-        self.growing = torch.zeros(0, dtype=torch.bool)  # [task]
-        self.on_last_try = torch.zeros(0, dtype=torch.bool)
+        self.attempts = self.began_at = self.steps = self.stale_checks = 0
+        self.growing = self.on_last_try = torch.zeros(0, dtype=torch.bool)  # [task]
         self.wins = torch.zeros(0, 0, dtype=torch.long)  # [unit, task]
 
-    _KEPT = ("phase", "attempts", "steps", "stale_checks", "growing", "on_last_try", "wins")
-
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._KEPT}
+        names = "phase attempts began_at steps stale_checks growing on_last_try wins"
+        return {name: getattr(self, name) for name in names.split()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        for name in self._KEPT:
-            setattr(self, name, state_dict[name])
+        vars(self).update(state_dict)
 
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._reset()
+    def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if isinstance(module.stage, GrowthStage):
+            self.before_batch(module.stage)
 
-    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        stage = getattr(pl_module, "stage", None)
-        if not isinstance(stage, GrowthStage):
-            return
-        device = stage.network.zero.device
-        if not self.attempts:
-            self.growing = stage.loss(stage.train) > 0
-            self.on_last_try = torch.zeros_like(self.growing)
-        self.growing, self.on_last_try = self.growing.to(device), self.on_last_try.to(device)
-        self.wins = self.wins.to(device)
-        if self.phase == "between" and self.growing.any():
-            self.attempts += 1
-            self.wins = self.wins.new_zeros(len(stage.network.pool), len(self.growing))
-            stage.grow(self.growing)
-            self._enter("warmup")
-            if not self._budget(stage):
-                self._enter("contest")
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if isinstance(module.stage, GrowthStage):
+            module.runner.log_figures(self.after_batch(module.stage))
 
     @torch.no_grad()
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        stage = getattr(pl_module, "stage", None)
-        if not isinstance(stage, GrowthStage):
-            return
-        if self.phase != "between":
-            self._train(stage)
-            while self.phase != "between" and self._phase_is_over(stage):
-                self._advance(stage)
-        if self.phase == "between":
-            assert isinstance(pl_module, ForecastModule)
-            pl_module.log_figures(stage.history.figures(stage.loss(stage.val)))
-            if self.attempts >= stage.settings.max_blocks or not self.growing.any():
-                stage.done = True
-                self._reset()
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        """Where the Trainer stops early, a block that has had its warm-up is judged as it stands."""
+        if isinstance(stage := module.stage, GrowthStage) and self.phase in ("contest", "train"):
+            self.before_batch(stage)
+            if self.phase == "contest":
+                stage.lock(self.wins.argmax(0))
+            stage.check()
+            self._judge(stage)
 
-    def _enter(self, phase: str) -> None:
-        self.phase, self.steps, self.stale_checks = phase, 0, 0
+    def before_batch(self, stage: GrowthStage) -> None:
+        if not stage.steps and self.phase == "between":
+            self.attempts, self.growing = 0, stage.network.candidate_counts > 0
+            self.on_last_try = torch.zeros_like(self.growing)
+            self._open(stage)
+        state = self.growing, self.on_last_try, self.wins  # a checkpoint brings them on the CPU
+        self.growing, self.on_last_try, self.wins = (part.to(stage.network.zero.device) for part in state)
 
-    def _budget(self, stage: GrowthStage) -> int:
-        return stage.schedule.steps(getattr(stage.settings, f"{self.phase}_steps"))
-
-    def _train(self, stage: GrowthStage) -> None:
-        if not self._budget(stage):
-            return
-        winners = None
-        if self.phase == "contest":
-            winners = stage.losses.argmin(0)
-            self.wins += torch.nn.functional.one_hot(winners, len(self.wins)).T
-        stage.update(stage.settings.lr * (_TUNING_RATE if self.phase == "tune" else 1), winners)
+    @torch.no_grad()
+    def after_batch(self, stage: GrowthStage) -> dict[str, float]:
+        """Returns figures to log, whenever a block has had its verdict."""
+        if stage.competing:
+            self.wins += torch.nn.functional.one_hot(stage.losses.argmin(0), len(self.wins)).T
+        if stage.steps == self.began_at + self.steps:  # gradients are still accumulating
+            return {}
         self.steps += 1
-        if self.steps % stage.schedule.steps(stage.settings.check_every) == 0 or self._phase_is_over(stage):
+        if self.steps % stage.check_every == 0 or self._phase_is_over(stage):
             self.stale_checks = 0 if stage.check() else self.stale_checks + 1
+        while self.phase != "between" and self._phase_is_over(stage):
+            self._advance(stage)
+        if self.phase != "between":
+            return {}
+        stage.history.note_outcome(loss := stage.error(stage.val), stage.given_val)
+        stage.done = self.attempts >= stage.settings.max_blocks or not self.growing.any()
+        if not stage.done:
+            stage.grow(self.growing)
+            self._open(stage)
+        return stage.history.figures(loss)
+
+    def _open(self, stage: GrowthStage) -> None:
+        self.attempts += 1
+        self.wins = self.growing.new_zeros(len(stage.network.pool), len(self.growing), dtype=torch.long)
+        self._enter(stage, "warmup" if stage.settings.warmup_steps else "contest")
+
+    def _enter(self, stage: GrowthStage, phase: str) -> None:
+        self.phase, self.began_at, self.steps, self.stale_checks = phase, stage.steps, 0, 0
+        stage.competing = phase == "contest"
 
     def _phase_is_over(self, stage: GrowthStage) -> bool:
         stale = self.phase in ("train", "tune") and self.stale_checks >= stage.settings.patience
-        return stale or self.steps >= self._budget(stage)
+        return stale or self.steps >= stage.schedule.steps(getattr(stage.settings, f"{self.phase}_steps"))
 
     def _advance(self, stage: GrowthStage) -> None:
         if self.phase == "warmup":
-            self._enter("contest")
+            self._enter(stage, "contest")
         elif self.phase == "contest":
             stage.lock(self.wins.argmax(0))
-            self._enter("train")
+            self._enter(stage, "train")
         elif self.phase == "train":
-            kept = self._judge(stage)
-            self._enter("tune" if self._begin_tuning(stage, kept) else "between")
+            self._enter(stage, "tune" if self._begin_tuning(stage, self._judge(stage)) else "between")
         else:
             stage.end_tuning()
-            self._enter("between")
-        if self.phase == "between":
-            stage.history.note_outcome(stage.loss(stage.val), stage.given_val)
+            self._enter(stage, "between")
 
     def _judge(self, stage: GrowthStage) -> Tensor:
         stage.polish()

@@ -42,8 +42,8 @@ class Examples:
         """At most `count` examples, evenly spread but in step with no cycle."""
         if len(self) <= count:
             return self
-        lottery = torch.arange(len(self), dtype=torch.float64) * (5**0.5 - 1) / 2 % 1
-        return self[lottery.topk(count).indices.sort().values.to(self.target.device)]
+        keys = torch.arange(len(self), dtype=torch.float64) * (5**0.5 - 1) / 2 % 1
+        return self[keys.topk(count).indices.sort().values.to(self.target.device)]
 
     @property
     def observed(self) -> Tensor:

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from tsgraft.core.distributed import agreed
 from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
 from tsgraft.mal.information import relevance
-from tsgraft.mal.readout import agreed
 
 OWN_NAMES = ("own value", "Δ own value", "own start")
 _LIMIT = 8.0  # standard deviations

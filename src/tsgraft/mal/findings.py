@@ -31,28 +31,32 @@ def describe(
     start         `mal` only: the closed-form start's members, [{"harmonics", "logs", "weight"}, ...]
     penalties     `mal_reservoir` only: each block's ridge penalty
     """
-    blocks = [block for task in summary for block in task["blocks"]]
-    rejected = [block for task in summary for block in task["rejected"]]
-    pruned = [link["pruned"] for block in blocks for link in block["connections"]]
-    units, names = Counter(block["unit"] for block in blocks), network.unit_names
     left = [task["validation_loss"][-1] / (task["validation_loss"][0] or 1) for task in summary]
     detailed = sorted(sorted(range(len(summary)), key=left.__getitem__)[:_DETAILED_TARGETS])
     return {
         "features": list(features),
         "lags": network.shape.lags,
-        "units": names,
-        "totals": {
-            "targets": len(summary),
-            "blocks": len(blocks),
-            "rejected": len(rejected),
-            "post_tuned": sum(len(block["post_tuned"]) for block in blocks),
-            "connections_kept": pruned.count(False),
-            "connections_pruned": pruned.count(True),
-            "mask_zeros": sum(block["mask_zeros"] for block in blocks) / len(blocks) if blocks else None,
-            "blocks_by_unit": {name: units[name] for name in names},
-            "wins_by_unit": {name: sum(block["wins"][name] for block in blocks + rejected) for name in names},
-        },
+        "units": network.unit_names,
+        "totals": totals_of(network, summary),
         "targets": [{"name": targets[task]} | summary[task] for task in detailed],
         "block_counts": {name: len(task["blocks"]) for name, task in zip(targets, summary, strict=True)},
         **extra,
+    }
+
+
+def totals_of(network: Network, summary: list[dict[str, Any]]) -> dict[str, Any]:
+    blocks = [block for task in summary for block in task["blocks"]]
+    rejected = [block for task in summary for block in task["rejected"]]
+    pruned = [link["pruned"] for block in blocks for link in block["connections"]]
+    units, names = Counter(block["unit"] for block in blocks), network.unit_names
+    return {
+        "targets": len(summary),
+        "blocks": len(blocks),
+        "rejected": len(rejected),
+        "post_tuned": sum(len(block["post_tuned"]) for block in blocks),
+        "connections_kept": pruned.count(False),
+        "connections_pruned": pruned.count(True),
+        "mask_zeros": sum(block["mask_zeros"] for block in blocks) / len(blocks) if blocks else None,
+        "blocks_by_unit": {name: units[name] for name in names},
+        "wins_by_unit": {name: sum(block["wins"][name] for block in blocks + rejected) for name in names},
     }

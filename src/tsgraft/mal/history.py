@@ -6,6 +6,7 @@ from torch import Tensor
 
 from tsgraft.mal.analysis import saliency
 from tsgraft.mal.examples import Examples
+from tsgraft.mal.findings import totals_of
 from tsgraft.mal.network import Network
 
 SALIENT_TASKS = 8  # saliency is recorded for this many tasks: the first ones that grow
@@ -27,9 +28,10 @@ def _largest(values: Tensor, count: int, floor: float) -> list[tuple[int, float]
 class History:
     """Every block that each task has tried."""
 
-    def __init__(self, network: Network, first_loss: Tensor) -> None:
-        self.network, self.first_loss = network, first_loss
-        self.attempts: list[list[dict[str, Any]]] = [[] for _ in range(network.shape.tasks)]
+    def __init__(self, network: Network, first_loss: Tensor, attempts: list[list[dict[str, Any]]]) -> None:
+        """`attempts` is empty, or holds those of earlier fits. It is added to."""
+        self.network, self.first_loss, self.attempts = network, first_loss, attempts
+        attempts += [[] for _ in range(network.shape.tasks - len(attempts))]
 
     def _kept(self, task: int) -> list[dict[str, Any]]:
         return [attempt for attempt in self.attempts[task] if attempt["kept"]]
@@ -68,8 +70,18 @@ class History:
                 )
 
     def figures(self, loss: Tensor) -> dict[str, float]:
-        blocks = sum(len(self._kept(task)) for task in range(len(self.attempts)))
-        return {"val_loss": float(loss.mean()), "blocks": blocks / len(self.attempts)}
+        """Where growth stands: means over the tasks, and the winners and wins of the latest contest."""
+        totals = totals_of(self.network, self.summary(loss))
+        figures = {"val_loss": float(loss.mean()), "blocks": totals["blocks"] / totals["targets"]}
+        figures |= {
+            name: totals[name] or 0 for name in ("mask_zeros", "connections_kept", "connections_pruned")
+        }
+        number = max(map(len, self.attempts))
+        latest = [attempts[-1] for attempts in self.attempts if len(attempts) == number]
+        for unit in self.network.unit_names:
+            figures[f"winners/{unit}"] = sum(attempt["unit"] == unit for attempt in latest)
+            figures[f"wins/{unit}"] = sum(attempt["wins"][unit] for attempt in latest)
+        return figures | {"block": number}
 
     def summary(self, last_loss: Tensor) -> list[dict[str, Any]]:
         """One JSON object a task. Blocks are numbered from 1, features from 0, and lag 1 is the latest.
@@ -91,18 +103,15 @@ class History:
                                 grown (at most 40 cells); empty except for the first 8 tasks that grew
         """
         parts = {
-            (task, level): (block.parts(), row)
-            for level in range(int(self.network.depth))
-            for block in self.network.at(level)
-            for row, task in enumerate(block.tasks.tolist())
+            (task, block.level): block.parts() for block in self.network for task in block.tasks.tolist()
         }
         summary = []
         for task, attempts in enumerate(self.attempts):
             kept = self._kept(task)
             blocks, masks = [], self.network.zero.new_zeros(self.network.shape.features)
             for number, attempt in enumerate(kept):
-                part, row = parts[task, attempt["level"]]
-                mask, norms = part["mask"][row], part["connections"][row].norm(dim=(1, 2)).tolist()
+                part = parts[task, attempt["level"]]
+                mask, norms = part["mask"][task], part["connections"][task].norm(dim=(1, 2)).tolist()
                 sources = [norms[source["level"]] for source in kept[:number] if norms]
                 masks = masks.maximum(mask)
                 blocks.append(

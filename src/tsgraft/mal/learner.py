@@ -1,4 +1,7 @@
-"""Proximal Adam for a block, in which every task has its own clock and its own best weights."""
+"""How blocks learn: an Adam in which every task has its own clock, and the proximal step after it."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -6,66 +9,53 @@ from torch import Tensor
 from tsgraft.mal.block import Block
 from tsgraft.mal.settings import Growth
 
-_MEAN_RATE, _SQUARE_RATE = 0.1, 0.01
+
+class RowAdamW(torch.optim.Optimizer):
+    """AdamW, except that a row without gradient sits the step out, and keeps its weights and state exactly."""
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.99),
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    self._update(parameter, group)
+        return loss
+
+    def _update(self, parameter: Any, group: dict[str, Any]) -> None:
+        weights, gradient = (torch.atleast_2d(x).flatten(1) for x in (parameter.data, parameter.grad))
+        if not (state := self.state[parameter]):
+            state.update(mean=0 * gradient, square=0 * gradient, steps=0 * gradient[:, :1])
+        rows = gradient.any(1).nonzero()[:, 0]
+        (first, second), gradient = group["betas"], gradient[rows]
+        steps = state["steps"][rows] = state["steps"][rows] + 1
+        mean = state["mean"][rows] = state["mean"][rows].lerp_(gradient, 1 - first)
+        square = state["square"][rows] = state["square"][rows].lerp_(gradient.square(), 1 - second)
+        change = mean.div_(1 - first**steps).div_(square.div_(1 - second**steps).sqrt_().add_(1e-16))
+        weights[rows] = (
+            weights[rows].mul_(1 - group["lr"] * group["weight_decay"]).sub_(change, alpha=group["lr"])
+        )
 
 
-class Learner:
-    """A task that sits a step out keeps its weights and its optimiser state exactly.
-
-    torch's optimisers cannot do that for single rows of a tensor.
-    """
-
-    def __init__(self, block: Block, settings: Growth, loss: Tensor) -> None:
-        self.block, self.settings = block, settings
-        weights = block.weights.data
-        movable = torch.ones_like(weights)
-        parts = block.parts(movable)
-        # What an earlier block has dropped stays dropped when it is post-tuned.
-        parts["mask"] *= (block.parts()["mask"] > 0) & block.shape.masks
-        if block.parts()["output"].any():
-            parts["connections"] *= block.parts()["connections"] != 0
-        self.state = {
-            "mean": torch.zeros_like(weights),
-            "square": torch.zeros_like(weights),
-            "steps": weights.new_zeros(len(weights), 1),
-            "movable": movable,
-            "best": weights.clone(),
-            "best_loss": loss[block.tasks],
-        }
-
-    def keep(self, rows: Tensor) -> None:
-        self.state = {name: value[rows] for name, value in self.state.items()}
-
-    def update(self, chosen: Tensor, lr: float) -> None:
-        """One step for the rows where `chosen` is true."""
-        weights, gradient = self.block.weights.data, self.block.weights.grad
-        assert gradient is not None
-        self.block.weights.grad = None
-        state, settings, gate = self.state, self.settings, chosen[:, None].to(weights)
-        steps = state["steps"].add_(gate).clamp(min=1)
-        mean = state["mean"].lerp_(gradient, gate * _MEAN_RATE) / (1 - (1 - _MEAN_RATE) ** steps)
-        square = state["square"].lerp_(gradient.square(), gate * _SQUARE_RATE)
-        size = (square / (1 - (1 - _SQUARE_RATE) ** steps)).sqrt_().add_(1e-16)
-        rate = gate * lr
-        weights.mul_(1 - rate * settings.weight_decay * state["movable"])
-        weights.addcdiv_(mean.mul_(state["movable"]).mul_(rate), size, value=-1)
-        self._shrink(rate)
-
-    def _shrink(self, rate: Tensor) -> None:
-        """Soft thresholds, of each mask entry and of each connection as a whole: both reach exact zeros."""
-        parts, settings = self.block.parts(), self.settings
-        if self.block.shape.masks:
-            parts["mask"].sub_(rate * settings.mask_l1).clamp_(min=0)
-        if (connections := parts["connections"]).numel():
-            shrink = rate[..., None, None] * settings.connection_l1 * connections[0, 0].numel() ** 0.5
-            connections *= (1 - shrink / connections.norm(dim=(2, 3), keepdim=True).clamp(min=1e-12)).relu()
-
-    def remember(self, loss: Tensor, bound: Tensor | None = None) -> bool:
-        """Take the present weights as the best where `loss` is under the bound, by default the best so far."""
-        better = loss < (self.state["best_loss"] if bound is None else bound)
-        self.state["best"][better] = self.block.weights.data[better]
-        self.state["best_loss"] = torch.where(better, loss, self.state["best_loss"])
-        return bool(better.any())
-
-    def restore(self) -> None:
-        self.block.weights.data.copy_(self.state["best"])
+def shrunk(block: Block, old: Tensor, new: Tensor, lr: float, settings: Growth, tuning: bool) -> Tensor:
+    """Rows of weights after a step, with soft thresholds on each mask entry and on each connection as a whole."""
+    before, parts = block.parts(old), block.parts(new)
+    if block.shape.masks:
+        parts["mask"].sub_(lr * settings.mask_l1).clamp_(min=0)
+    else:
+        parts["mask"].copy_(before["mask"])
+    for name in ("mask", "connections") if tuning else ():  # what a settled block has dropped stays dropped
+        parts[name] *= before[name] != 0
+    if (connections := parts["connections"]).numel():
+        shrink = lr * settings.connection_l1 * connections[0, 0].numel() ** 0.5
+        connections *= (1 - shrink / connections.norm(dim=(2, 3), keepdim=True).clamp(min=1e-12)).relu()
+    return new

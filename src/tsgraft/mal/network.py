@@ -1,15 +1,15 @@
 """Independent grown networks, one a task, computed together."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tsgraft.core.building import build
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError, require_choice, require_counts
 from tsgraft.mal.block import Block, Shape
-from tsgraft.mal.settings import check_choice, check_number
 from tsgraft.mal.units import Unit
 
 # [tasks or 1, example, lag, feature], or several such groups whose features follow one another.
@@ -25,7 +25,7 @@ class Network(nn.Module):
     """A sum of blocks, and the moves that change it: grow, lock, prune, reject and settle.
 
     Blocks stand in levels. A task has at most one block in each settled level; the level above those holds
-    the candidates, which take no part in `forward`.
+    the candidates, whose mean output counts in `forward` while they train.
     """
 
     depth: Tensor  # the number of settled levels
@@ -44,10 +44,9 @@ class Network(nn.Module):
         connections: bool = True,
     ) -> None:
         super().__init__()
-        for name, size in {"lags": lags, "hidden": hidden, "embedding": embedding}.items():
-            check_number(name, size, least=1, whole=True)
+        require_counts("MAL's ", lags=lags, hidden=hidden, embedding=embedding)
         for name, switch in {"masks": masks, "connections": connections}.items():
-            check_choice(name, switch, (True, False))
+            require_choice(name, switch, (True, False))
         if not (isinstance(units, Sequence) and units and all(isinstance(u, Mapping) for u in units)):
             raise TsgraftError(f"MAL's units must be a list such as {list(DEFAULT_UNITS)}, not {units!r}.")
         self.shape = Shape(tasks, lags, features, outputs, hidden, embedding, masks, connections)
@@ -69,20 +68,45 @@ class Network(nn.Module):
             raise TsgraftError(f"The unit {name} must return one tensor, [example, hidden].")
         return name
 
-    def _add(self, kind: int, level: int, tasks: Tensor) -> Block:
-        block = Block(self.shape, self._unit(kind), kind, level, tasks).to(self.zero)
-        self.blocks.append(block)
+    @property
+    def _all(self) -> list[Block]:
+        return [block for block in self.blocks if isinstance(block, Block)]
+
+    def _block(self, kind: int, level: int) -> Block:
+        """The block at this place, which is added, without tasks, if there is none."""
+        for block in self._all:
+            if (block.kind, block.level) == (kind, level):
+                return block
+        self.blocks.append(block := Block(self.shape, self._unit(kind), kind, level).to(self.zero))
         return block
 
+    def reserve(self, levels: int) -> list[Block]:
+        """Allocate every block that so many more levels could need. Returns all blocks."""
+        for level, kind in product(range(int(self.depth) + levels), range(len(self.pool))):
+            self._block(kind, level)
+        return self._all
+
+    def trim(self) -> None:
+        """Free the blocks that no task has."""
+        self.blocks = nn.ModuleList(self)
+
     def __iter__(self) -> Iterator[Block]:
-        return (block for block in self.blocks if isinstance(block, Block))
+        return (block for block in self._all if len(block.tasks))
 
     def at(self, level: int) -> list[Block]:
-        return [block for block in self if block.level == level]
+        return [block for block in self._all if block.level == level and len(block.tasks)]
 
     @property
     def candidates(self) -> list[Block]:
         return self.at(int(self.depth))
+
+    @property
+    def candidate_counts(self) -> Tensor:
+        return torch.cat([block.tasks for block in self.candidates]).bincount(minlength=self.shape.tasks)
+
+    @property
+    def is_empty(self) -> bool:
+        return not [*self]
 
     @property
     def chunk(self) -> int:
@@ -100,17 +124,20 @@ class Network(nn.Module):
         for block in self.at(level):
             rows = slice(None) if among is None else among[block.tasks]
             if len(tasks := block.tasks[rows]):
-                hidden[tasks], output[tasks] = block(groups, earlier, rows)
+                hidden[tasks], own = block(groups, earlier, rows)
+                output = output.index_add(0, tasks, own)
         return hidden, output
 
     def contributions(self, inputs: Inputs, among: Tensor | None = None) -> list[Tensor]:
-        """Each settled level's output."""
+        """Each level's output."""
         states: list[Tensor] = []
         outputs = []
-        for level in range(int(self.depth)):
+        for level in range(int(self.depth) + bool(self.candidates)):
             state, output = self.level(level, inputs, states, among)
             states.append(state)
             outputs.append(output)
+        if self.candidates:
+            outputs[-1] = outputs[-1] / self.candidate_counts.clamp(min=1)[:, None, None]
         return outputs
 
     def forward(self, inputs: Inputs, among: Tensor | None = None) -> Tensor:
@@ -125,16 +152,16 @@ class Network(nn.Module):
         """
         mask = nn.functional.normalize(relevance[growing] + 1e-12) * self.shape.mask_norm
         for kind in range(len(self.pool)):
-            block = self._add(kind, int(self.depth), growing.nonzero()[:, 0])
-            block.scale.copy_(scale[growing])
+            block = self._block(kind, int(self.depth))
+            block.start(growing.nonzero()[:, 0], self._unit(kind))
+            block.scale.copy_(scale)
             if self.shape.masks:
-                block.parts()["mask"].copy_(mask)
+                block.parts()["mask"][growing] = mask.to(self.zero)
 
     def lock(self, winners: Tensor) -> None:
         """Keep only each task's winning unit."""
         for block in self.candidates:
-            block.keep(winners[block.tasks] == block.kind)
-        self._drop_empty()
+            block.tasks = block.tasks[winners[block.tasks] == block.kind]
 
     def prune(self, threshold: float) -> None:
         """Cut the connections whose Frobenius norm is under the threshold."""
@@ -144,20 +171,16 @@ class Network(nn.Module):
 
     def reject(self, rejected: Tensor) -> None:
         for block in self.candidates:
-            block.keep(~rejected[block.tasks])
-        self._drop_empty()
+            block.tasks = block.tasks[~rejected[block.tasks]]
 
     def settle(self) -> None:
         """Make the locked candidates that remain part of the network."""
         self.depth += bool(self.candidates)
 
-    def _drop_empty(self) -> None:
-        self.blocks = nn.ModuleList(block for block in self if len(block.tasks))
-
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
-        """Regrow the saved structure before torch fills it."""
-        self.blocks = nn.ModuleList()
-        while f"{(key := f'{prefix}blocks.{len(self.blocks)}')}.place" in state_dict:
-            kind, level = state_dict[f"{key}.place"].tolist()
-            self._add(kind, level, state_dict[f"{key}.tasks"])
+        """Take the saved structure before torch fills it. Blocks that are there already keep their parameters."""
+        blocks: list[Block] = []
+        while (place := state_dict.get(f"{prefix}blocks.{len(blocks)}.place")) is not None:
+            blocks.append(self._block(*place.tolist()))
+        self.blocks = nn.ModuleList(blocks)
         super()._load_from_state_dict(state_dict, prefix, *args)

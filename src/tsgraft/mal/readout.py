@@ -1,12 +1,12 @@
 """The output layer in closed form, in float64."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from tsgraft.core.distributed import share, total, world_size
+from tsgraft.core.distributed import agreed, share, total
 from tsgraft.core.ridge import RidgePath
 from tsgraft.mal.block import Block
 from tsgraft.mal.examples import Examples
@@ -14,11 +14,6 @@ from tsgraft.mal.likelihoods import Gaussian
 from tsgraft.mal.network import grouped
 
 _PENALTIES = (1e-4, 1e-3, 1e-2, 0.1, 1.0)  # for each example
-
-
-def agreed(tensor: Tensor) -> Tensor:
-    """A figure that every rank has computed, made equal to the last bit so that all decide alike."""
-    return total(tensor) / world_size()
 
 
 def with_bias(hidden: Tensor) -> Tensor:
@@ -46,58 +41,46 @@ def refit_output(block: Block, train: Examples, val: Examples, likelihood: Gauss
     changes = torch.stack([path.weights(penalty) for penalty in _PENALTIES])
     losses = torch.stack([val.deviance(likelihood, with_bias(hidden) @ change).sum(1) for change in changes])
     best = agreed(changes[agreed(losses).argmin(0), torch.arange(len(hidden))])
-    block.parts()["output"] += (best / block.scale[:, None, None]).to(hidden)
-
-
-@dataclass(frozen=True)
-class Joined:
-    """The ridge problem of a new hidden state, with all that the earlier states can explain taken out."""
-
-    path: RidgePath
-    coupling: Tensor
-    projection: Tensor  # [earlier feature, new feature]: the new state regressed on the earlier ones
-
-    def explained(self, states: Sequence[Tensor]) -> Tensor | int:
-        pieces = self.projection.split(self.projection.shape[1])
-        return sum(state[0] @ piece for state, piece in zip(states, pieces, strict=False))
-
-    def extension(self, penalty: float) -> tuple[Tensor, Tensor]:
-        """The new columns of the Cholesky factor. QR finds them where rounding would defeat Cholesky."""
-        root = (self.path.values + penalty).sqrt()[:, None] * self.path.vectors.mT
-        return self.coupling, torch.linalg.qr(root, mode="r").R
+    block.parts()["output"][block.tasks] += (best / block.scale[block.tasks, None, None]).to(hidden)
 
 
 class JointRidge:
     """Ridge regression on all blocks' hidden states at once, each block with a penalty of its own.
 
-    It extends one Cholesky factor, so a new block costs its own columns and not a fresh solve.
+    It eliminates block by block, so a new block costs its own columns and not a fresh solve.
     """
 
     def __init__(self) -> None:
-        self.factor = torch.zeros(0, 0, dtype=torch.float64)  # upper triangular
+        self.levels: list[tuple[Tensor, RidgePath, float]] = []  # what `joined_by` gave, and the penalty
 
-    @classmethod
-    def of(cls, states: Sequence[Tensor], penalties: Sequence[float]) -> "JointRidge":
-        ridge = cls()
-        for level, (state, penalty) in enumerate(zip(states, penalties, strict=True)):
-            ridge.extend(*ridge.joined_by(state[0], states[:level], state[0, :, :0]).extension(penalty))
-        return ridge
+    def weights(self, states: Sequence[Tensor], target: Tensor) -> Tensor:
+        """[feature, output] from one state [1, example, hidden] a level."""
+        weights = target.new_zeros(0, target.shape[1])
+        crosses = [_mean_products(state[0], target) for state in states]
+        for level, (projection, path, penalty) in enumerate(self.levels):
+            own = path.weights(
+                penalty, crosses[level] - projection.T @ torch.cat([weights[:0], *crosses[:level]])
+            )
+            weights = torch.cat([weights - projection @ own, own])
+        return weights
 
-    def solve(self, states: Sequence[Tensor], target: Tensor) -> Tensor:
-        cross = torch.cat([state[0].T @ target for state in states]) / len(target)
-        return torch.cholesky_solve(cross, self.factor, upper=True)
+    def joined_by(
+        self, hidden: Tensor, states: Sequence[Tensor], residual: Tensor
+    ) -> tuple[Tensor, RidgePath]:
+        """A new state regressed on the earlier ones, and the ridge of what is new in it on what they left."""
+        projection = self.weights(states, hidden)
+        novel = hidden - explained(states, projection)
+        pieces = zip(self.levels, projection.split(hidden.shape[1]), strict=False)
+        gram = sum((penalty * part.T @ part for (*_, penalty), part in pieces), _mean_products(novel, novel))
+        return projection, RidgePath(gram, _mean_products(hidden, residual))
 
-    def joined_by(self, hidden: Tensor, states: Sequence[Tensor], residual: Tensor) -> Joined:
-        """`residual` is what the ridge fit on `states`, each [1, example, hidden], has left."""
-        mine, count, width = share(len(hidden)), len(hidden), hidden.shape[1]
-        columns = [*(state[0] for state in states), hidden, residual]
-        products = total(torch.cat([column[mine].T @ hidden[mine] for column in columns])) / count
-        overlap, gram, cross = products.split([len(self.factor), width, residual.shape[1]])
-        self.factor = self.factor.to(hidden)
-        coupling = torch.linalg.solve_triangular(self.factor.T, overlap, upper=False)
-        projection = torch.linalg.solve_triangular(self.factor, coupling, upper=True)
-        return Joined(RidgePath(gram - coupling.T @ coupling, cross.T), coupling, projection)
 
-    def extend(self, coupling: Tensor, corner: Tensor) -> None:
-        below = torch.nn.functional.pad(self.factor, (0, 0, 0, len(corner)))
-        self.factor = torch.cat([below, torch.cat([coupling, corner])], 1)
+def explained(states: Sequence[Tensor], projection: Tensor) -> Tensor | int:
+    return sum(
+        state[0] @ part for state, part in zip(states, projection.split(projection.shape[1]), strict=False)
+    )
+
+
+def _mean_products(first: Tensor, second: Tensor) -> Tensor:
+    mine = share(len(first))
+    return total(first[mine].T @ second[mine]) / len(first)

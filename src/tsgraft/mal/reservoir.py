@@ -1,26 +1,30 @@
 """`model=mal_reservoir`: wide random blocks, of which only the output layers are trained."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.buffers import FittedBuffers
+from tsgraft.core.distributed import agreed
+from tsgraft.core.errors import require, require_counts
 from tsgraft.core.forecast import Forecast
 from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
+from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.findings import describe
-from tsgraft.mal.growing import GrowingModule
 from tsgraft.mal.network import Network
-from tsgraft.mal.readout import JointRidge, agreed, through
-from tsgraft.mal.settings import Growth, check_number
+from tsgraft.mal.readout import JointRidge, explained, through
+from tsgraft.mal.settings import Growth
 from tsgraft.mal.stage import GrowthStage
-from tsgraft.training.stage import ClosedForm, Stage
+from tsgraft.training.model import Model
+from tsgraft.training.module import ForecastModule
+from tsgraft.training.stage import Schedule, Stage
 
 _PENALTIES = [10.0**power for power in range(-13, 2)]
 _HELD_TARGETS = 2**23
@@ -31,16 +35,6 @@ RESERVOIR_UNITS = (
 )
 
 
-@dataclass(frozen=True)
-class _Solution:
-    penalty: float
-    loss: Tensor
-    val: Examples
-    earlier: Tensor  # the change to the earlier blocks' output layers
-    own: Tensor
-    extension: tuple[Tensor, Tensor]
-
-
 def _add_to_outputs(network: Network, weights: Tensor) -> None:
     for level, part in enumerate(agreed(weights).split(network.shape.hidden)):
         (block,) = network.at(level)
@@ -48,65 +42,54 @@ def _add_to_outputs(network: Network, weights: Tensor) -> None:
 
 
 class ReservoirStage(GrowthStage):
-    """One step a block: each candidate is solved for together with all earlier output layers. One task."""
+    """Growth in closed form: each candidate is solved for together with all earlier output layers. One task."""
 
-    def begin(self) -> None:
-        super().begin()
-        self.ridge = JointRidge()
-        self.penalties: list[float] = []
+    parameters = ()
 
-    @torch.no_grad()
-    def step(self, batch: Tensor) -> dict[str, float]:
-        self.solutions = {}
+    def start(self) -> None:
+        self.ridge, policy = JointRidge(), GrowthCallback()
+        with torch.no_grad():
+            super().start()
+            while not self.done:
+                policy.before_batch(self)
+                self._solve()
+                policy.after_batch(self)
+
+    def _solve(self) -> None:
+        self.solutions, losses = {}, []
         for block in self.network.candidates:
             hidden, held_out = (
                 through(block, part, self.network.chunk)[0][0] for part in (self.train, self.val)
             )
-            problem = self.ridge.joined_by(hidden, self.train.states, self.train.residual(self.likelihood)[0])
-            novel = held_out - problem.explained(self.val.states)
-            tried = [
-                replace(self.val, offset=self.val.offset + novel @ problem.path.weights(penalty))
-                for penalty in _PENALTIES
-            ]
-            loss, best = torch.cat([self.loss(val) for val in tried]).min(0)
-            penalty = _PENALTIES[int(best)]
-            own = problem.path.weights(penalty)
-            self.solutions[block.kind] = _Solution(
-                penalty, loss, tried[int(best)], -problem.projection @ own, own, problem.extension(penalty)
-            )
-        self.losses = torch.stack([solution.loss for solution in self.solutions.values()])[:, None]
-        return {}
-
-    def update(self, lr: float, winners: Tensor | None = None) -> None:
-        """`step` has done all the learning."""
+            residual = self.train.residual(self.likelihood)[0]
+            projection, path = self.ridge.joined_by(hidden, self.train.states, residual)
+            novel = held_out - explained(self.val.states, projection)
+            tried = [replace(self.val, offset=self.val.offset + novel @ path.weights(p)) for p in _PENALTIES]
+            loss, best = torch.cat([self.error(val) for val in tried]).min(0)
+            self.solutions[block.kind] = tried[int(best)], (projection, path, _PENALTIES[int(best)])
+            losses.append(loss)
+        self.losses, self.steps = torch.stack(losses)[:, None], self.steps + 1
 
     def check(self) -> bool:
         return False
 
     def polish(self) -> None:
-        self.winner = self.solutions[self.network.candidates[0].kind]
+        self.winning_val, self.winner = self.solutions[self.network.candidates[0].kind]
 
     def _val_with_candidates(self) -> Examples:
-        return self.winner.val
+        return self.winning_val
 
     def settle(self, kept: Tensor) -> None:
         if kept.any():
-            _add_to_outputs(self.network, torch.cat([self.winner.earlier, self.winner.own]))
-            self.ridge.extend(*self.winner.extension)
-            self.penalties.append(self.winner.penalty)
+            projection, path, penalty = self.winner
+            own = path.weights(penalty)
+            _add_to_outputs(self.network, torch.cat([-projection @ own, own]))
+            self.ridge.levels.append(self.winner)
             self.train, self.val = self.given_train, self.given_val  # every level's output has changed
         super().settle(kept)
 
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"penalties": self.penalties}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.penalties = state["penalties"]
-        self.ridge = JointRidge.of(self.train.states, self.penalties)
-
-
-class MALReservoir(GrowingModule):
+class Reservoir(Model, FittedBuffers):
     """One network for all targets. It reads the last state and its differences, and predicts the change.
 
     A difference of order k reaches k + 1 steps back, and takes the place of that lag in the window.
@@ -114,69 +97,40 @@ class MALReservoir(GrowingModule):
 
     input_dtype = torch.float64
     sizes: Tensor
+    penalties: Tensor  # of each block's ridge
 
-    def __init__(
-        self,
-        task: Task,
-        differences: int = 3,
-        hidden: int = 400,
-        embedding: int = 32,
-        units: Sequence[Mapping[str, Any]] = RESERVOIR_UNITS,
-        max_blocks: int = 10,
-        max_examples: int = 6000,
-        min_gain: float = 0.002,
-        folds: int = 1,
-        refit: bool = True,
-    ) -> None:
-        super().__init__(task, refit)
-        check_number("differences", differences, whole=True)
-        check_number("max_examples", max_examples, least=2, whole=True)
-        outputs = task.horizon * task.n_targets
-        if outputs > _MOST_OUTPUTS:
-            raise TsgraftError(
-                f"mal_reservoir solves for every step of every target at once, at most {_MOST_OUTPUTS} in all, "
-                f"and this data has {outputs}. Use model=mal, or fewer data.targets."
-            )
-        self.max_examples = min(max_examples, _HELD_TARGETS // outputs)
-        fixed = {"warmup_steps": 0, "contest_steps": 1, "train_steps": 0, "tune_steps": 0, "min_t": 0}
-        self.growth = Growth.of({"max_blocks": max_blocks, "min_gain": min_gain, "folds": folds, **fixed})
-        lags = min(differences + 1, task.context)
-        self.network = Network(
-            1, lags, task.n_channels, outputs, hidden, embedding, units, False, False
-        ).double()
-        self.register_buffer("sizes", torch.ones(lags, task.n_channels, dtype=torch.float64))
-
-    def stages(self, data: WindowDataModule) -> list[Stage]:
-        train, val = data.train.thinned(self.max_examples), data.val.thinned(self.max_examples)
-
-        def measure() -> None:
-            sizes = self._differences(train).square().mean(0).sqrt()
-            self.sizes.copy_(torch.where(sizes > 0, sizes, 1.0))
-
-        def report(summary: list[dict[str, Any]]) -> None:
-            names = ["all targets"], self.task.schema.channels
-            extra: dict[str, Any] = {"likelihood": "gaussian", "penalties": growth.penalties}
-            self.findings["mal"] = describe(self.network, summary, *names, **extra)
-
-        def examples() -> tuple[Examples, Examples]:
-            return self.examples(train), self.examples(val)
-
-        growth = ReservoirStage(
-            self.network, examples, self.growth, replace(self.schedule, effort=1.0), report
+    def __init__(self, task: Task, differences: int, max_examples: int, **network: Any) -> None:
+        super().__init__(task)
+        require_counts("model.", 0, differences=differences)
+        require_counts("model.", 2, max_examples=max_examples)
+        outputs, lags = task.horizon * task.n_targets, min(differences + 1, task.context)
+        require(
+            outputs <= _MOST_OUTPUTS,
+            f"mal_reservoir solves for every step of every target at once, at most {_MOST_OUTPUTS} in all, "
+            f"and this data has {outputs}. Use model=mal, or fewer data.targets.",
         )
-        return [ClosedForm("sizes", measure), growth]
+        self.max_examples = min(max_examples, _HELD_TARGETS // outputs)
+        self.network = Network(1, lags, task.n_channels, outputs, masks=False, connections=False, **network)
+        self.register_buffer("sizes", torch.ones(lags, task.n_channels))
+        self.register_buffer("penalties", torch.zeros(0))
+        self.double()
+
+    def measure(self, windows: Windows) -> None:
+        sizes = self._differences(windows).square().mean(0).sqrt()
+        self.sizes.copy_(torch.where(sizes > 0, sizes, 1.0))
 
     def refit_on(self, windows: Windows) -> None:
         if not self.network.depth:
             return
         given = self.examples(windows.thinned(2 * self.max_examples))
-        grown = given.after(self.network)
-        # A missing target takes the value that the network forecasts for it.
-        change = torch.where(given.observed, given.target, grown.offset) - given.offset
-        ridge = JointRidge.of(grown.states, self.findings["mal"]["penalties"])
+        grown, ridge = given.after(self.network), JointRidge()
+        for level, (state, penalty) in enumerate(zip(grown.states, self.penalties.tolist(), strict=True)):
+            ridge.levels.append((*ridge.joined_by(state[0], grown.states[:level], state[0, :, :0]), penalty))
         for block in self.network:
             block.parts()["output"].zero_()
-        _add_to_outputs(self.network, ridge.solve(grown.states, change[0]))
+        # A missing target takes the value that the network forecasts for it.
+        change = torch.where(given.observed, given.target, grown.offset) - given.offset
+        _add_to_outputs(self.network, ridge.weights(grown.states, change[0]))
 
     def _differences(self, batch: Windows) -> Tensor:
         """[batch, order, channel], the highest order first and the state itself last."""
@@ -196,3 +150,49 @@ class MALReservoir(GrowingModule):
     def forward(self, batch: Windows) -> Forecast:
         inputs, offset = self._inputs_and_offset(batch)
         return Forecast((offset + self.network(inputs)).view(len(batch), self.task.horizon, -1))
+
+
+class MALReservoir(ForecastModule):
+    def __init__(
+        self,
+        task: Task,
+        differences: int = 3,
+        hidden: int = 400,
+        embedding: int = 32,
+        units: Sequence[Mapping[str, Any]] = RESERVOIR_UNITS,
+        max_blocks: int = 10,
+        max_examples: int = 6000,
+        min_gain: float = 0.002,
+        folds: int = 1,
+        refit: bool = True,
+        **training: Any,
+    ) -> None:
+        super().__init__(task, **training)
+        self.model = Reservoir(
+            task, differences, max_examples, hidden=hidden, embedding=embedding, units=units
+        )
+        fixed = {"warmup_steps": 0, "contest_steps": 1, "train_steps": 0, "tune_steps": 0, "min_t": 0}
+        self.growth = Growth.of({"max_blocks": max_blocks, "min_gain": min_gain, "folds": folds, **fixed})
+        self.refit = refit
+
+    def stages(self, data: WindowDataModule) -> list[Stage]:
+        model, network = self.model, self.model.network
+        train, val = data.train.thinned(model.max_examples), data.val.thinned(model.max_examples)
+
+        def examples() -> tuple[Examples, Examples]:
+            network.blocks = nn.ModuleList()  # a second fit solves all output layers anew
+            network.depth.zero_()
+            model.measure(train)
+            return model.examples(train), model.examples(val)
+
+        def report(summary: list[dict[str, Any]]) -> None:
+            network.trim()
+            model.penalties = model.sizes.new_tensor([penalty for *_, penalty in growth.ridge.levels])
+            extra = {"likelihood": "gaussian", "penalties": model.penalties.tolist()}
+            self.findings["mal"] = describe(
+                network, summary, ["all targets"], self.task.schema.channels, **extra
+            )
+
+        growth = ReservoirStage(network, examples, self.growth, Schedule(), report)
+        network.trim()  # no optimiser needs the reserve
+        return [growth]

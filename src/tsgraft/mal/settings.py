@@ -1,26 +1,14 @@
-"""The settings of growth, and checks of options."""
+"""The settings of growth."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
-from tsgraft.core.errors import TsgraftError
-from tsgraft.mal.likelihoods import LIKELIHOODS, Gaussian
-
-
-def check_number(name: str, value: Any, least: int = 0, whole: bool = False) -> None:
-    if type(value) not in ((int,) if whole else (int, float)) or not least <= value < float("inf"):
-        kind = "whole number" if whole else "number"
-        raise TsgraftError(f"MAL's {name} must be a {kind} of at least {least}, not {value!r}.")
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise TsgraftError(f"MAL's {name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
+from tsgraft.core.building import Settings
+from tsgraft.core.errors import require_choice, require_counts, require_number
+from tsgraft.mal.likelihoods import LIKELIHOODS
 
 
 @dataclass(frozen=True)
-class Growth:
+class Growth(Settings):
     """How blocks are trained and judged. Budgets are in steps, for each block."""
 
     max_blocks: int = 6  # attempts, the rejected ones included
@@ -30,7 +18,7 @@ class Growth:
     tune_steps: int = 60  # post-tuning; 0 turns it off
     check_every: int = 20
     patience: int = 3  # checks without a gain for any task before a phase ends
-    batch_size: int = 128
+    batch_size: int | None = None  # by default the data's, or else 128
     lr: float = 0.02
     weight_decay: float = 0.1
     # A mask entry, or a connection, survives if its gradient's mean exceeds this share of its size.
@@ -46,20 +34,10 @@ class Growth:
     tune_information: float = 0.1  # nats a hidden dimension that an earlier block must share to be tuned
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if field.type is not str:
-                positive = field.name in ("check_every", "patience", "batch_size", "folds")
-                check_number(field.name, getattr(self, field.name), int(positive), field.type is int)
-        check_choice("likelihood", self.likelihood, tuple(LIKELIHOODS))
-        check_choice("output", self.output, ("gradient", "ridge"))
-
-    @property
-    def family(self) -> Gaussian:
-        return LIKELIHOODS[self.likelihood]
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any] | None) -> "Growth":
-        """Settings from a config, with a plain error for a misspelt name."""
-        for name in options or ():
-            check_choice("growth setting", name, tuple(field.name for field in fields(cls)))
-        return cls(**(options or {}))
+        for name, value in vars(self).items():
+            if name in ("check_every", "patience", "batch_size", "folds"):
+                require_counts("model.growth.", **{name: value})
+            elif name not in ("likelihood", "output"):
+                require_number(f"model.growth.{name}", value, whole=name.endswith(("_steps", "_blocks")))
+        require_choice("model.growth.likelihood", self.likelihood, LIKELIHOODS)
+        require_choice("model.growth.output", self.output, ("gradient", "ridge"))

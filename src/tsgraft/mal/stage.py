@@ -5,30 +5,35 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from lightning_utilities import apply_to_collection
+from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from tsgraft.core.distributed import share, sum_gradients, total, world_size
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.distributed import agreed
+from tsgraft.mal.block import Block
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.history import History
 from tsgraft.mal.information import mutual_information, relevance
-from tsgraft.mal.learner import Learner
+from tsgraft.mal.learner import shrunk
+from tsgraft.mal.likelihoods import LIKELIHOODS
 from tsgraft.mal.network import Network, grouped
-from tsgraft.mal.readout import agreed, refit_output, through
+from tsgraft.mal.readout import refit_output, through
 from tsgraft.mal.settings import Growth
 from tsgraft.training.stage import Schedule, Stage
 
 _CHECKED_EXAMPLES = 2048  # of validation, while training; the verdict reads them all
 _SCREENED_EXAMPLES = 4096
 _RUNS = 16
+_TUNING_RATE = 0.3  # of the optimiser's step
 _MASK_CUTS = (0.05, 0.1, 0.2, 0.3, 0.45, 0.65)  # shares of a mask's largest entry
 _GAIN_FOR_SPARSITY = 0.05  # the share of a block's gain that a sparser mask may cost
 
 
 class GrowthStage(Stage):
-    """Holds the examples, the frozen blocks' outputs and the optimisers. Losses are [task]."""
+    """Holds the examples, the frozen blocks' outputs and the best weights. Errors are [task]."""
 
-    name = "growth"
+    name, batch_size = "growth", 128
+    losses: Tensor  # [candidate, task], of the last batch
 
     def __init__(
         self,
@@ -37,104 +42,126 @@ class GrowthStage(Stage):
         settings: Growth,
         schedule: Schedule,
         report: Callable[[list[dict[str, Any]]], object] = lambda summary: None,
+        attempts: list[list[dict[str, Any]]] | None = None,
     ) -> None:
         self.network, self.examples, self.report = network, examples, report
-        self.settings, self.schedule = settings, schedule
-        self.likelihood = settings.family
-        self.learners: list[Learner] = []
-        self.tuned: Tensor | None = None  # [level, task] while post-tuning
+        self.settings, self.schedule, self.attempts = settings, schedule, attempts
+        self.likelihood, self.check_every = (
+            LIKELIHOODS[settings.likelihood],
+            schedule.steps(settings.check_every),
+        )
+        network.reserve(settings.max_blocks)
+
+    @property
+    def parameters(self) -> tuple[nn.Parameter, ...]:  # type: ignore[override]
+        return tuple(block.weights for block in self.network.reserve(0) if self.settings.max_blocks)
 
     def begin(self) -> None:
+        self.seed = int(torch.randint(2**61, ()))  # the same on all ranks, whose batches differ
         self.given_train, self.given_val = self.examples()
         self.train, self.val = self.given_train.after(self.network), self.given_val.after(self.network)
-        self.history = History(self.network, self.loss(self.given_val))
-        self.done = not self.settings.max_blocks
+        earlier = [] if self.attempts is None else self.attempts
+        self.history = History(self.network, self.error(self.given_val), earlier)
 
-    def loss(self, examples: Examples) -> Tensor:
+    def start(self) -> None:
+        self.steps, self.competing = 0, False
+        self.tuned: Tensor | None = None  # [level, task] while post-tuning
+        growing = self.error(self.train) > 0
+        self.done = not (self.settings.max_blocks and growing.any())
+        self.network.reject(torch.ones_like(growing))  # of a checkpoint that was taken in mid-growth
+        if not self.done:
+            self.grow(growing)
+
+    def error(self, examples: Examples) -> Tensor:
         return agreed(examples.deviance(self.likelihood).sum(1) / examples.observed.sum((1, 2)).clamp(min=1))
 
-    def draw(self, random: np.random.Generator) -> Tensor:
-        size = max(self.settings.batch_size, world_size())
-        return torch.from_numpy(random.integers(len(self.train), size=size))
+    @property
+    def learning(self) -> list[Block]:
+        return self.network.candidates if self.tuned is None else [*self.network]
 
-    def step(self, batch: Tensor) -> dict[str, float]:
-        """Score the batch: `losses` is [candidate, task]. The callback then says who learns from it."""
-        mine = batch[share(len(batch))].to(self.train.target.device)
+    def draw(self, random: np.random.Generator, size: int) -> Examples | None:
+        rows = torch.from_numpy(random.integers(len(self.train), size=size)).to(self.train.target.device)
+        return None if self.done else (self.train if self.tuned is None else self.given_train)[rows]
+
+    def loss(self, batch: Examples) -> Tensor:
+        """The mean over the tasks. In the contest, each counts only its unit that does best on this batch."""
         if self.tuned is not None:
-            part = self.given_train[mine]
-            output = self.network(part.inputs, self.tuned.any(0))
-            self._my_losses = part.deviance(self.likelihood, output).mean(1)[None]
-        else:
-            part = self.train[mine]
-            self._my_losses = part.offset.new_zeros(len(self.learners), self.network.shape.tasks)
-            for row, block in enumerate(self.network.candidates):
-                output = block(grouped(part.inputs), part.states)[1]
-                own = part.of_tasks(block.tasks)
-                self._my_losses[row, block.tasks] = own.deviance(self.likelihood, output).mean(1)
-        self._my_losses = self._my_losses * len(mine) / len(batch)
-        self.losses = total(self._my_losses.detach())
-        if not self.losses.isfinite().all():
-            raise TsgraftError(
-                "MAL's loss is not finite. Lower its lr, or look for extreme values in the data."
-            )
-        return {}
+            return batch.deviance(self.likelihood, self.network(batch.inputs, self.tuned.any(0))).mean()
+        losses = batch.offset.new_zeros(len(self.learning), self.network.shape.tasks)
+        for row, block in enumerate(self.learning):
+            output = block(grouped(batch.inputs), batch.states)[1]
+            losses[row, block.tasks] = batch.of_tasks(block.tasks).deviance(self.likelihood, output).mean(1)
+        if self.competing:
+            self.losses = agreed(losses.detach())
+            losses = losses.gather(0, self.losses.argmin(0, keepdim=True))
+        return losses.sum(0).mean()
 
-    def update(self, lr: float, winners: Tensor | None = None) -> None:
-        """Train on the last batch: all candidates, or only each task's winning kind of unit."""
-        chosen = []
-        for learner in self.learners:
-            block = learner.block
+    def step(self, optimizer: Optimizer, closure: Any) -> None:
+        """Whatever the optimiser, only the rows that learn from this batch move."""
+        if self.steps == self.watched_from:
+            optimizer.state.clear()
+        blocks = {block: block.weights.data[block.tasks] for block in self.learning}
+        optimizer.step(closure=closure)
+        self.steps += 1
+        rates = {p: group["lr"] for group in optimizer.param_groups for p in group["params"]}
+        for block, old in blocks.items():
+            if block.weights.grad is None:
+                continue
+            moved, rate = block.weights.grad[block.tasks].any(1), 1.0
             if self.tuned is not None:
-                chosen.append(self.tuned[block.level, block.tasks])
-            else:
-                chosen.append(block.tasks >= 0 if winners is None else winners[block.tasks] == block.kind)
-        active = [(learner, rows) for learner, rows in zip(self.learners, chosen, strict=True) if rows.any()]
-        weights = [learner.block.weights for learner, _ in active]
-        self._my_losses.backward(torch.ones_like(self.losses), inputs=weights)
-        sum_gradients(weights)
-        for learner, rows in active:
-            learner.update(rows, lr)
+                moved, rate = moved & self.tuned[block.level, block.tasks], _TUNING_RATE
+            new, lr = old.lerp(block.weights.data[block.tasks], rate), rate * rates.get(block.weights, 0)
+            new = shrunk(block, old, new, lr, self.settings, self.tuned is not None)
+            block.weights.data[block.tasks] = new.where(moved[:, None], old)
 
     def grow(self, growing: Tensor) -> None:
         curvature = agreed(self.likelihood.curvature(self.train.offset).mean((1, 2)))
-        scale = (self.loss(self.train) / curvature).sqrt().clamp(min=1e-12)
+        scale = (self.error(self.train) / curvature).sqrt().clamp(min=1e-12)
         sample = self.train.thinned(_SCREENED_EXAMPLES)
         residual = sample.residual(self.likelihood).mean(2)
         hints = torch.cat([relevance(group, residual) for group in grouped(sample.inputs)], 1)
+        torch.default_generator.manual_seed(self.seed + self.steps)
         self.network.grow(growing, scale, agreed(hints))
-        loss = self.loss(self.val.thinned(_CHECKED_EXAMPLES))
-        self.learners = [Learner(block, self.settings, loss) for block in self.network.candidates]
+        self._watch(margin=0)
+
+    def _watch(self, margin: float) -> None:
+        """From now on, keep each learning block's best weights and their error, for every task."""
+        error, self.watched_from = self.error(self.val.thinned(_CHECKED_EXAMPLES)) * (1 - margin), self.steps
+        self.best = {(b.kind, b.level): (b.weights.data.clone(), error.clone()) for b in self.learning}
 
     def lock(self, winners: Tensor) -> None:
-        for learner in self.learners:
-            learner.keep(winners[learner.block.tasks] == learner.block.kind)
         self.network.lock(winners)
-        self.learners = [learner for learner in self.learners if len(learner.block.tasks)]
 
-    def _checked_losses(self) -> list[Tensor]:
-        """The validation loss of each learner's tasks."""
+    def _remember(self, bounds: dict[Block, Tensor] | None = None) -> bool:
+        """Take the present weights as the best where their error is under a bound, by default the best yet."""
+        val, gained = self.val.thinned(_CHECKED_EXAMPLES), False
         if self.tuned is not None:
-            loss = self.loss(self.given_val.thinned(_CHECKED_EXAMPLES).after(self.network))
-            return [loss[learner.block.tasks] for learner in self.learners]
-        val = self.val.thinned(_CHECKED_EXAMPLES)
-        return [self.loss(through(learner.block, val, self.network.chunk)[1]) for learner in self.learners]
+            joint = self.error(self.given_val.thinned(_CHECKED_EXAMPLES).after(self.network))
+        for block in self.learning:
+            weights, least = self.best[block.kind, block.level]
+            alone = self.tuned is None
+            error = self.error(through(block, val, self.network.chunk)[1]) if alone else joint[block.tasks]
+            better = error < (bounds[block] if bounds else least)[block.tasks]
+            tasks = block.tasks[better]
+            weights[tasks], least[tasks] = block.weights.data[tasks], error[better].to(least)
+            gained |= bool(len(tasks))
+        return gained
 
     def check(self) -> bool:
         """Prune, remember the weights that are the best yet on validation, and say whether any are."""
         self.network.prune(self.settings.connection_threshold)
-        pairs = zip(self.learners, self._checked_losses(), strict=True)
-        return sum(learner.remember(loss) for learner, loss in pairs) > 0
+        return self._remember()
 
     def _restore(self) -> None:
-        for learner in self.learners:
-            learner.restore()
+        for block in self.learning:
+            block.weights.data.copy_(self.best[block.kind, block.level][0])
 
     def polish(self) -> None:
         """From the best weights: refit the output layer, and zero weak mask entries."""
         self._restore()
         if self.settings.output == "ridge":
-            for learner in self.learners:
-                refit_output(learner.block, self.train, self.val, self.likelihood, self.network.chunk)
+            for block in self.learning:
+                refit_output(block, self.train, self.val, self.likelihood, self.network.chunk)
             self.check()
             self._restore()
         if self.network.shape.masks:
@@ -142,17 +169,13 @@ class GrowthStage(Stage):
 
     def _cut_masks(self) -> None:
         """Take the sparsest mask that keeps nearly all the gain: noisy gradients leave small entries."""
-        before = self.loss(self.val.thinned(_CHECKED_EXAMPLES))
-        bounds = [
-            learner.state["best_loss"].lerp(before[learner.block.tasks], _GAIN_FOR_SPARSITY)
-            for learner in self.learners
-        ]
+        before = self.error(self.val.thinned(_CHECKED_EXAMPLES))
+        bounds = {b: self.best[b.kind, b.level][1].lerp(before, _GAIN_FOR_SPARSITY) for b in self.learning}
         for cut in _MASK_CUTS:
-            for learner in self.learners:
-                mask = learner.block.parts()["mask"]
+            for block in self.learning:
+                mask = block.parts()["mask"]
                 mask *= mask >= cut * mask.amax(1, keepdim=True)
-            for learner, loss, bound in zip(self.learners, self._checked_losses(), bounds, strict=True):
-                learner.remember(loss, bound)
+            self._remember(bounds)
         self._restore()
 
     def _val_with_candidates(self) -> Examples:
@@ -182,7 +205,7 @@ class GrowthStage(Stage):
         """Reject the other tasks' candidates, and compute the kept ones' outputs once."""
         self.network.reject(~kept)
         self.network.settle()
-        self.learners = []
+        self.best = {}
         self.train, self.val = self.train.after(self.network), self.val.after(self.network)
 
     def shared_information(self) -> Tensor:
@@ -191,37 +214,26 @@ class GrowthStage(Stage):
         return agreed(torch.stack([mutual_information(state, newest) for state in earlier]) / newest.shape[2])
 
     def begin_tuning(self, tuned: Tensor) -> None:
-        self.tuned, loss = tuned, self.loss(self.val.thinned(_CHECKED_EXAMPLES))
-        self.learners = [Learner(block, self.settings, loss) for block in self.network]
-        for learner in self.learners:
-            learner.state["best_loss"] *= 1 - self.settings.min_gain / 2
+        self.tuned = tuned
+        self._watch(margin=self.settings.min_gain / 2)
 
     def end_tuning(self) -> None:
         self._restore()
-        self.tuned, self.learners = None, []
+        self.tuned = None
         self.train, self.val = self.given_train.after(self.network), self.given_val.after(self.network)
 
     def finish(self) -> None:
         if self.tuned is not None:
             self.end_tuning()
         self.settle(kept=self.train.offset.new_zeros(self.network.shape.tasks, dtype=torch.bool))
-        self.report(self.history.summary(self.loss(self.val)))
+        self.report(self.history.summary(self.error(self.val)))
+        del self.train, self.val, self.given_train, self.given_val
 
     def state_dict(self) -> dict[str, Any]:
-        learners = [learner.state for learner in self.learners]
-        return {
-            "done": self.done,
-            "tuned": self.tuned,
-            "learners": learners,
-            "history": self.history.attempts,
-        }
+        names = ("done", "steps", "watched_from", "competing", "tuned", "best")
+        return {name: getattr(self, name) for name in names} | {"history": self.history.attempts}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        device = self.train.target.device
-        self.done, self.history.attempts = state["done"], state["history"]
-        if state["tuned"] is not None:
-            self.begin_tuning(state["tuned"].to(device))
-        else:
-            self.learners = [Learner(b, self.settings, self.loss(self.val)) for b in self.network.candidates]
-        for learner, saved in zip(self.learners, state["learners"], strict=True):
-            learner.state = {name: value.to(device) for name, value in saved.items()}
+        state = apply_to_collection(state, Tensor, Tensor.to, self.train.target.device)
+        self.history.attempts[:] = state.pop("history")
+        super().load_state_dict(state)

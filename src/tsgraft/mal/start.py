@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tsgraft.core.distributed import map_sharded, share, total
+from tsgraft.core.distributed import agreed
+from tsgraft.core.forecast import Forecast
 from tsgraft.core.ridge import RidgePath, squared_error
 from tsgraft.core.task import Task
-from tsgraft.data.missing import carry_forward, masked_mse
+from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
-from tsgraft.mal.readout import agreed
+from tsgraft.training.model import mse
+from tsgraft.training.regression import from_logs, products, to_logs
 
 _HARMONICS = (0, 2, 4, 8, 26)
 _PROFILE_PENALTY = 1.0
@@ -51,15 +53,8 @@ class SeasonalRidge(nn.Module):
         self.register_buffer("map_weights", torch.zeros(len(self.lengths) * len(_POOLED_PENALTIES)))
         self.register_buffer("own_choice", torch.tensor(0))
 
-    def _units(self, batch: Windows) -> tuple[Tensor, Tensor]:
-        loc, scale = (part[..., : self.task.n_targets].to(self.pooled) for part in (batch.loc, batch.scale))
-        return loc, scale
-
     def _transformed(self, values: Tensor, batch: Windows) -> Tensor:
-        if not self.logs:
-            return values
-        loc, scale = self._units(batch)
-        return (values * scale + loc).clamp(min=0).log1p() - loc.clamp(min=0).log1p()
+        return to_logs(values, batch) if self.logs else values
 
     def _waves(self, ticks: np.ndarray) -> Tensor:
         angle = 2 * np.pi * ticks[:, None] / self.periods
@@ -88,18 +83,17 @@ class SeasonalRidge(nn.Module):
         inputs, persisting = self._inputs(batch)
         change = inputs @ self.pooled + inputs[..., : self.own.shape[1]] @ self.own
         forecast = (persisting + change).permute(1, 2, 0)
-        if not self.logs:
-            return forecast
-        loc, scale = self._units(batch)
         # A line that runs away on logs would overflow.
-        ceiling = persisting.permute(1, 2, 0) + 3
-        return ((forecast.minimum(ceiling) + loc.clamp(min=0).log1p()).expm1().clamp(min=0) - loc) / scale
+        return from_logs(forecast.minimum(persisting.permute(1, 2, 0) + 3), batch) if self.logs else forecast
+
+    def forecast(self, batch: Windows) -> Forecast:
+        return Forecast(self(batch))
 
     def fit(self, train: Windows, val: Windows | None = None) -> None:
         """Without `val`, the lengths and penalties stay those that were chosen before."""
         context, lags = self.task.context, self.own.shape[1]
         self._fit_profile(train.thinned(_PROFILE_WINDOWS))
-        sums, own_sums = self._products(_affordable(train))
+        sums, own_sums = products(_affordable(train), self._pairs, lags)
         maps = torch.cat(
             [
                 nn.functional.pad(
@@ -109,7 +103,7 @@ class SeasonalRidge(nn.Module):
             ]
         )
         if val is not None:
-            held, own_held = self._products(val)
+            held, own_held = products(val, self._pairs, lags)
             unchanged = held[context:, context:].trace()
             errors = unchanged + squared_error(maps, held[:context, :context], held[:context, context:])
             self.map_weights.copy_(_likelihood_weights(errors, val))
@@ -148,20 +142,11 @@ class SeasonalRidge(nn.Module):
             path = RidgePath(terms.T @ terms, terms.T @ values[:, alike][pattern])
             self.profile[:, alike] = agreed(path.weights(_PROFILE_PENALTY)).to(self.profile)
 
-    def _products(self, windows: Windows) -> tuple[Tensor, Tensor]:
-        """Sums of products of [inputs, change]: pooled, and for each target the latest inputs' rows."""
-        (targets, lags, horizon), context = self.own.shape, self.task.context
-        pooled = self.pooled.new_zeros(context + horizon, context + horizon, dtype=torch.float64)
-        own = pooled.new_zeros(targets, lags, context + horizon)
-        for batch in windows[share(len(windows))].batches():
-            inputs, persisting = self._inputs(batch)
-            change = self._transformed(batch.target, batch).permute(2, 0, 1) - persisting
-            # One map serves all steps, so a gap takes the value before it, and an empty horizon is left out.
-            inputs = inputs * ~change.isnan().all(-1, keepdim=True)
-            rows = torch.cat([inputs, carry_forward(change.mT).mT], -1).double()
-            pooled.addmm_(rows.flatten(0, 1).T, rows.flatten(0, 1))
-            own.baddbmm_(rows[..., :lags].mT, rows)
-        return total(pooled), total(own)
+    def _pairs(self, batch: Windows) -> tuple[Tensor, Tensor]:
+        inputs, persisting = self._inputs(batch)
+        return inputs.double(), (
+            self._transformed(batch.target, batch).permute(2, 0, 1) - persisting
+        ).double()
 
 
 def _ridge_maps(gram: Tensor, cross: Tensor, penalties: tuple[float, ...]) -> Tensor:
@@ -214,9 +199,9 @@ class Start(nn.Module):
         for member in self.members:
             assert isinstance(member, SeasonalRidge)
             member.fit(train, val)
-            errors.append(masked_mse(_forecast(member, val), val.target))
+            errors.append(mse(member.forecast, val))
             odds.append(_ODDS_ON_LOGS if member.logs else 1.0)
-        weights = _likelihood_weights(torch.stack(errors), val) * self.weights.new_tensor(odds)
+        weights = _likelihood_weights(self.weights.new_tensor(errors), val) * self.weights.new_tensor(odds)
         weights *= weights >= _LEAST_WEIGHT * weights.sum()
         self.weights.copy_(weights / weights.sum())
 
@@ -226,7 +211,3 @@ class Start(nn.Module):
 
     def summary(self) -> list[dict[str, float]]:
         return [{"harmonics": m.harmonics, "logs": m.logs, "weight": round(w, 4)} for w, m in self._weighed()]
-
-
-def _forecast(member: SeasonalRidge, windows: Windows) -> Tensor:
-    return map_sharded(lambda part: torch.cat([*map(member, windows[part].batches())]), len(windows))

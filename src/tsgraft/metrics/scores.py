@@ -144,3 +144,27 @@ class EnergyScore(Metric):
 
     def compute(self) -> Tensor:
         return self.total / self.count
+
+
+class CheckScores(Metric):
+    """The two scores that validation logs during a fit."""
+
+    full_state_update = False
+    sums: Tensor  # of squared errors, pinball losses and observed cells
+    windows: Tensor
+
+    def __init__(self) -> None:
+        super().__init__(sync_on_compute=False)  # every rank holds every forecast
+        self.add_state("sums", torch.zeros(3), "sum")
+        self.add_state("windows", torch.tensor(0), "sum")
+
+    def update(self, forecast: Forecast, target: Tensor) -> None:
+        levels = (0.5,) if forecast.quantiles is None else DECILES
+        over = errors(forecast.at(levels), target[..., None])
+        pinball = 2 * (over.relu() - over.new_tensor(levels) * over).mean(-1)
+        sums = errors(forecast.mean, target).square(), pinball, ~target.isnan()
+        self.sums = self.sums + torch.stack([part.sum().float() for part in sums])
+        self.windows = self.windows + len(target)
+
+    def compute(self) -> dict[str, Tensor]:
+        return dict(zip(("val/mse", "val/pinball"), self.sums[:2] / self.sums[2].clamp(min=1), strict=True))

@@ -4,26 +4,26 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import Logger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.seed import isolate_rng
 
 from tsgraft.core.building import build
+from tsgraft.core.errors import TsgraftError
 from tsgraft.data.datamodule import WindowDataModule
-from tsgraft.pipeline import store
+from tsgraft.pipeline.fitted import Fitted
 from tsgraft.pipeline.forecaster import Forecaster
-from tsgraft.pipeline.recipe import build_model, pinned
-from tsgraft.training.checkpoint import AtomicCheckpointIO, ResumeCheckpoint
+from tsgraft.pipeline.recipe import build_module
+from tsgraft.pipeline.trainer import build_trainer, training_options
+from tsgraft.training.calibrated import calibrate, refitted
+from tsgraft.training.checkpoint import AtomicCheckpointIO
 from tsgraft.training.evaluation import Evaluation
-from tsgraft.training.progress import StageProgress
-from tsgraft.training.stage import Schedule
-from tsgraft.training.strategy import trainer_hardware
 
 Config = dict[str, Any]
 
@@ -51,50 +51,43 @@ def fit(
     config: Config, data: WindowDataModule, checkpoint: Path | None = None, loggers: Sequence[Logger] = ()
 ) -> Forecaster:
     """Fit on the training and validation parts. With a `checkpoint`, keep it up to date and resume from it."""
-    hardware, cluster = trainer_hardware(config["accelerator"])
-    schedule = config["trainer"]
-    callbacks: list[Callback] = [StageProgress()]
     resume = checkpoint if checkpoint and checkpoint.exists() else None
-    if checkpoint:
-        callbacks.append(ResumeCheckpoint(checkpoint, schedule["checkpoint_every_s"]))
+    backbones = [
+        options | {"precision": config["accelerator"]["precision"]} for options in config["backbones"]
+    ]
+    if resume:  # with the very weights that it began on
+        began = AtomicCheckpointIO().load_checkpoint(resume)["ingredients"]
+        for options, pinned in zip(backbones, began.get("backbones", [began.get("backbone")]), strict=False):
+            options.update({key: pinned[key] for key in ("name", "revision") if pinned})
+    recipe = {"model": config["model"], "backbones": backbones, "calibration": config["calibration"]}
     with isolate_rng(), _without_lightning_chatter():
         torch.manual_seed(config["seed"])
-        backbone_options = [
-            b | {"precision": config["accelerator"]["precision"]} for b in config["backbones"]
-        ]
-        recipe = {
-            "model": config["model"],
-            "backbones": backbone_options,
-            "calibration": config["calibration"],
-        }
-        model, backbones = build_model(recipe, data.task)
-        recipe = pinned(recipe, backbones)
-        model.schedule = Schedule(config["seed"], schedule["effort"])
-        trainer = Trainer(
-            **hardware,
-            max_epochs=-1,
-            max_steps=schedule["max_steps"] or -1,
-            max_time=schedule["max_time"],
-            logger=list(loggers) or False,
-            callbacks=callbacks,
-            plugins=[AtomicCheckpointIO(), cluster],
-            enable_checkpointing=bool(checkpoint),
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            enable_autolog_hparams=False,
-            limit_val_batches=0,
-            use_distributed_sampler=False,
-        )
-        trainer.fit(model, data, ckpt_path=resume, weights_only=True)
-    model.to(trainer.strategy.root_device).eval()
-    model.trainer = None
-    options = config["data"] | (
-        {"path": str(Path(path).expanduser().resolve())} if (path := config["data"].get("path")) else {}
+        module, in_use = build_module(recipe, data.task, **training_options(config))
+        recipe["backbones"] = [backbone.description() for backbone in in_use]  # fails early without weights
+        try:
+            trainer = build_trainer(config, checkpoint, loggers)
+            trainer.fit(module, data, ckpt_path=resume, weights_only=True)
+        except (MisconfigurationException, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "conditioned on metric" not in str(error):
+                raise
+            raise TsgraftError(f"Lightning refuses these options: {error}") from None
+        tested = calibrate(module.to(trainer.strategy.root_device).eval(), data, **config["calibration"])
+    module.trainer = module.runner = None
+    table, options = replace(data.panel.table, test_end=data.split.end), dict(config["data"])
+    if options.get("path"):
+        options["path"] = str(Path(options["path"]).expanduser().resolve())
+    fitted = Fitted(
+        **vars(tested),
+        recipe=recipe,
+        scaler=data.panel.scaler,
+        split=data.split,
+        data_options=options,
+        quantiles=config["quantiles"],
+        refitted=refitted(tested.model, data.windows_before(None)) if module.refit else tested.model,
+        last_tick=int(table.ticks.max()),
     )
-    return Forecaster(
-        store.Fitted(model, recipe, data.panel.scaler, data.split, options, config["quantiles"]),
-        data.panel.table,
-    )
+    last = Forecaster(fitted).last_windows(table)
+    return Forecaster(replace(fitted, errors=fitted.rolling(last).record_at_end(last[-1:])), table)
 
 
 @contextmanager

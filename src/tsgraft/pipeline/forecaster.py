@@ -1,20 +1,21 @@
 """A fitted model as users hold it: tables in, tables out."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
-from functools import partial
-from numbers import Integral
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
 
 from tsgraft.core.building import build
-from tsgraft.core.errors import require, require_levels, unknown
+from tsgraft.core.errors import require, require_levels, require_number, unknown
 from tsgraft.core.forecast import Forecast
+from tsgraft.core.kinds import restored
+from tsgraft.core.progress import track
+from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.file import FileDataModule
 from tsgraft.data.reading import ReadOptions
@@ -23,24 +24,32 @@ from tsgraft.data.splits import Split, cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
 from tsgraft.pipeline import store
-from tsgraft.pipeline.latest import Latest
+from tsgraft.pipeline.fitted import Fitted
 from tsgraft.pipeline.tables import forecast_table, samples_table
 from tsgraft.training.evaluation import Evaluation
-from tsgraft.training.progress import track
+from tsgraft.training.model import Model, forecast
 from tsgraft.training.strategy import available_devices
 
 Source = Any  # a pandas or polars frame, the path of a file, a `Table`, or None for the data of the fit
 
 
+@dataclass(frozen=True, eq=False)
 class Forecaster:
-    """Keyword options of its methods are those of `data=file`, such as `sheet` or `date_order`."""
+    """No call changes what it forecasts, so threads may share one. Keyword options are those of `data=file`."""
 
-    def __init__(self, fitted: store.Fitted, table: Table | None = None) -> None:
-        self.fitted, self.model, self.task = fitted, fitted.model, fitted.model.task
-        self._table = table
+    fitted: Fitted
+    table: Table | None = None  # of the fit, until the model is saved
+
+    @property
+    def model(self) -> Model:
+        return self.fitted.model
+
+    @property
+    def task(self) -> Task:
+        return self.model.task
 
     def __repr__(self) -> str:
-        name, task = type(self.model).__name__, self.task
+        name, task = self.fitted.recipe["model"]["_target_"].rpartition(".")[2], self.task
         return (
             f"<{name} forecaster: {task.n_targets} targets, context {task.context}, horizon {task.horizon}>"
         )
@@ -50,13 +59,14 @@ class Forecaster:
         """The scores on validation. `score` gives those on the test part."""
         return dict(self.model.findings["scores"])
 
-    def to(self, device: str | torch.device) -> "Forecaster":
+    def to(self, device: str | torch.device) -> Self:
         present = available_devices()
         require(
             str(device).partition(":")[0] in present,
             unknown(f"{device} is not available here", str(device), present),
         )
-        self.model.to(device)
+        for part in (self.model, self.fitted.refitted, self.fitted.calibrator):
+            part.to(device)
         return self
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -73,11 +83,9 @@ class Forecaster:
 
     def sample(self, data: Source = None, paths: int = 200, **options: Any) -> pd.DataFrame:
         """Paths over the same steps, correlated across steps and channels as the model's errors are."""
+        require_number("paths", paths, 1, whole=True)
         require(
-            isinstance(paths, Integral) and paths > 0, f"paths must be a whole number above 0, not {paths!r}."
-        )
-        require(
-            self.model.calibrator.enabled,
+            self.fitted.calibrator.enabled,
             "Sample paths come from calibration: fit with calibration.enabled=true.",
         )
         return _joined(
@@ -105,11 +113,11 @@ class Forecaster:
     ) -> Evaluation:
         """Score the windows, and add their backtest rows to `tables` if given."""
         levels, options = self._levels(quantiles), self.fitted.data_options
-        evaluation = Evaluation(self.model, windows, options.get("scored_step"), compare)
+        evaluation = Evaluation(self.fitted, windows, options.get("scored_step"), compare)
         for batch in track(windows.batches(options.get("batch_size")), "testing"):
-            forecast = evaluation.update(batch, levels)
+            made = evaluation.update(batch, levels)
             if tables is not None:
-                tables.append(forecast_table(batch, forecast, levels, backtest=True))
+                tables.append(forecast_table(batch, made, levels, backtest=True))
         return evaluation
 
     def read(self, data: Source = None, **options: Any) -> Table:
@@ -122,25 +130,20 @@ class Forecaster:
         if data is not None:
             source = {"path": data} if isinstance(data, str | PathLike) else {"frame": data}
             return FileDataModule(**source, **options).load_table(self.task.schema)
-        if self._table is None:
-            require(
-                self.fitted.data_options.get("path", True),
-                "This model was fitted on a frame, which it does not keep. Pass a frame, or data.path=FILE.",
-            )
-            self._table = build(self.fitted.data_options, WindowDataModule, **options).load_table(
-                self.task.schema
-            )
-        return self._table
+        if self.table is not None and not options:
+            return self.table
+        require(
+            self.fitted.data_options.get("path", True),
+            "This model was fitted on a frame, which it does not keep. Pass a frame, or data.path=FILE.",
+        )
+        module = build(restored(self.fitted.data_options), WindowDataModule, **options)
+        return replace(module.load_table(self.task.schema), test_end=self.fitted.split.end)
 
     def test_windows(self, data: Source = None, stride: int = 1, **options: Any) -> Windows:
         """The windows whose targets all come after the rows that the model was fitted and validated on."""
-        require(
-            isinstance(stride, Integral) and stride > 0,
-            f"stride must be a whole number above 0, not {stride!r}.",
-        )
+        require_number("stride", stride, 1, whole=True)
         table, split, task = self.read(data, **options), self.fitted.split, self.task
-        if table is not self._table:
-            split = replace(split, end=None)
+        split = replace(split, end=table.test_end)
         if (
             task.schema.time_column is None
             and task.schema.freq is None
@@ -162,23 +165,16 @@ class Forecaster:
         windows = Windows.at(self._panel(table, seen), cutoffs)
         return windows[(windows.ticks - windows.ticks[0]) % stride == 0]
 
-    def catch_up(self, data: WindowDataModule) -> None:
-        """Prepare for forecasts past the end: refit on all rows, and keep the errors at the table's end."""
-        if self.model.refit:
-            self.fitted.latest = Latest.fit(self.model, data.windows_before(None))
-        windows = self._last_windows(self.read())
-        self.model.errors.saved = self.model.rolling(windows).record_at_end(windows[-1:])
-
     def _panel(self, table: Table, seen: np.ndarray) -> Panel:
         """An id that the fit never saw is scaled by its first `seen` rows."""
         scaler = self.fitted.scaler
         if table.ids is not None:
             scaler = Scaler.fit(table, seen).updated_by(scaler, seen)
         panel = Panel(table, scaler, self.task, self.model.input_dtype)
-        panel.to(self.model.device)
+        panel.to(self.fitted.calibrator.floor.device)
         return panel
 
-    def _last_windows(self, table: Table, series: np.ndarray | slice = slice(None)) -> Windows:
+    def last_windows(self, table: Table, series: np.ndarray | slice = slice(None)) -> Windows:
         last_rows = table.bounds[1:][series] - 1
         panel = self._panel(table, np.diff(table.bounds))
         return Windows.at(panel, last_rows[np.argsort(table.ticks[last_rows], kind="stable")])
@@ -186,10 +182,11 @@ class Forecaster:
     def _ahead(
         self, table: Table, levels: tuple[float, ...], paths: int = 0
     ) -> list[tuple[Windows, Forecast]]:
-        windows = self._last_windows(table, table.require_ahead(self.task.horizon))
-        rolling = self.model.rolling(windows)
-        forecast = partial(self.fitted.latest.forecast, self.model)
-        return [(batch, rolling(batch, levels, paths, forecast(batch))) for batch in windows.batches()]
+        windows = self.last_windows(table, table.require_ahead(self.task.horizon))
+        rolling = self.fitted.rolling(windows)
+        # A table that ends before the fit's did gets the held-out weights, which have not seen its future.
+        model = self.fitted.refitted if table.ticks.max() >= self.fitted.last_tick else self.model
+        return [(batch, rolling(batch, levels, paths, forecast(model, batch))) for batch in windows.batches()]
 
     def _levels(self, quantiles: Sequence[float] | None) -> tuple[float, ...]:
         levels = self.fitted.quantiles if quantiles is None else np.atleast_1d(quantiles).tolist()

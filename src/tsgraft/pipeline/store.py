@@ -1,77 +1,73 @@
-"""The saved model: JSON and safetensors in one folder, without pickle or frozen weights."""
+"""The saved model: JSON and safetensors in one folder, without pickle, import paths or frozen weights."""
 
+import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from copy import deepcopy
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import safetensors.numpy
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
 
+from tsgraft.calibration.calibrator import Calibrator
 from tsgraft.calibration.record import ErrorRecord
-from tsgraft.calibration.rolling import ErrorMemory
 from tsgraft.core import __version__
 from tsgraft.core.errors import TsgraftError, require
-from tsgraft.core.files import replacing, write_json
-from tsgraft.core.task import Schema, Task
+from tsgraft.core.files import replacing
+from tsgraft.core.kinds import restored, stored
+from tsgraft.core.task import Task
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.splits import Split
-from tsgraft.pipeline.latest import Latest
-from tsgraft.pipeline.recipe import Recipe, build_model
-from tsgraft.training.module import ForecastModule
+from tsgraft.pipeline import format_1
+from tsgraft.pipeline.fitted import Fitted
+from tsgraft.pipeline.recipe import build_module
 
-FORMAT = 1
+FORMAT = 2
 _DESCRIPTION = "model.json"
-_WEIGHTS, _LATEST, _SCALER, _ERRORS = (
-    f"{name}.safetensors" for name in ("weights", "latest", "scaler", "errors")
-)
-
-
-@dataclass
-class Fitted:
-    """All that a fit leaves."""
-
-    model: ForecastModule
-    recipe: Recipe
-    scaler: Scaler
-    split: Split
-    data_options: dict[str, Any]  # the `data` config of the fit
-    quantiles: list[float]  # the levels of its tables, unless others are asked for
-    latest: Latest = field(default_factory=Latest)
 
 
 def save(fitted: Fitted, folder: Path) -> None:
-    model = fitted.model
-    weights = {name: value.detach().cpu().clone().contiguous() for name, value in model.state_dict().items()}
-    contents = {
-        _WEIGHTS: safetensors.torch.save(weights),
-        _LATEST: safetensors.torch.save(
-            {name: value.contiguous() for name, value in fitted.latest.weights.items()}
-        ),
-        _SCALER: safetensors.numpy.save(
-            {name: array.copy() for name, array in fitted.scaler.arrays().items()}
-        ),
-        _ERRORS: safetensors.numpy.save(
-            {name: array.copy() for name, array in vars(model.errors.saved).items()}
-        ),
+    """All or nothing: the tensors' file is named by its content, and the description then switches to it."""
+    weights = fitted.model.state_dict()
+    refitted = fitted.refitted.state_dict()
+    parts: dict[str, Any] = {
+        "model": weights,
+        "refitted": {name: value for name, value in refitted.items() if not value.equal(weights[name])},
+        "calibrator": fitted.calibrator.state_dict(),
+        "scaler": fitted.scaler.arrays(),
+        "errors": vars(fitted.errors),
     }
-    for name, content in contents.items():
-        with replacing(folder / name) as temporary:
-            temporary.write_bytes(content)
+    tensors = safetensors.torch.save(
+        {
+            f"{part}/{name}": torch.asarray(value, device="cpu", copy=True, requires_grad=False).contiguous()
+            for part, values in parts.items()
+            for name, value in values.items()
+        }
+    )
     description = {
         "format": FORMAT,
         "tsgraft": __version__,
-        "task": asdict(model.task),
-        "recipe": fitted.recipe,
+        "tensors": _checksum(tensors),
+        "task": asdict(fitted.model.task),
+        "recipe": stored(fitted.recipe),
         "split": asdict(fitted.split),
-        "data": fitted.data_options,
+        "data": stored(fitted.data_options),
         "quantiles": fitted.quantiles,
-        "latest_tick": fitted.latest.tick,
+        "last_tick": fitted.last_tick,
         "ids": fitted.scaler.keys,
-        "findings": model.findings,
+        "findings": fitted.model.findings,
     }
-    write_json(description, folder / _DESCRIPTION)
+    description = json.loads(json.dumps(description), parse_constant=lambda _: None)  # JSON has no NaN
+    outdated, (name,) = _files_of(folder), _tensor_files(description)
+    # Both are written before either takes its place.
+    with replacing(folder / _DESCRIPTION) as text, replacing(folder / name) as binary:
+        binary.write_bytes(tensors)
+        signed = description | {"checksum": _checksum(json.dumps(description).encode())}
+        text.write_text(json.dumps(signed, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+    for old in {*outdated} - {name}:
+        (folder / old).unlink(missing_ok=True)
 
 
 def load(folder: Path) -> Fitted:
@@ -84,34 +80,79 @@ def load(folder: Path) -> Fitted:
         )
         folder = folder / "model"
     try:
-        return _read(folder)
+        return _assembled(*_read(folder))
     except TsgraftError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
         raise TsgraftError(
             f"The model in {folder} is damaged ({error}). Copy the whole folder again."
         ) from None
 
 
-def _read(folder: Path) -> Fitted:
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _tensor_files(description: dict[str, Any]) -> list[str]:
+    if description["format"] == 1:
+        return [*format_1.FILES.values()]
+    return [f"tensors-{int(description['tensors'], 16):016x}.safetensors"]
+
+
+def _files_of(folder: Path) -> list[str]:
+    """The tensor files of the model that `folder` holds. A description that is not a model's is never replaced."""
+    if not (path := folder / _DESCRIPTION).exists():
+        return []
+    try:
+        description = json.loads(path.read_text(encoding="utf-8"))
+        return _tensor_files(description) if description["tsgraft"] else []
+    except (OSError, ValueError, LookupError, TypeError):
+        raise TsgraftError(
+            f"{path} is not a tsgraft model's. Save to another folder, or delete it."
+        ) from None
+
+
+def _read(folder: Path) -> tuple[dict[str, Any], dict[str, dict[str, torch.Tensor]]]:
     saved = json.loads((folder / _DESCRIPTION).read_text(encoding="utf-8"))
+    if saved["format"] == 1:
+        return format_1.migrated(saved, folder)
     require(
         saved["format"] == FORMAT,
-        f"The model in {folder} has format {saved['format']}, and this tsgraft reads format {FORMAT}. Upgrade tsgraft.",
+        f"The model in {folder} has format {saved['format']}, and this tsgraft reads up to {FORMAT}. Upgrade tsgraft.",
     )
-    task = Task(**saved["task"] | {"schema": Schema.from_json(saved["task"]["schema"])})
-    model, _ = build_model(saved["recipe"], task)
-    model.load_state_dict(safetensors.torch.load((folder / _WEIGHTS).read_bytes()))
-    model.findings.update(saved["findings"])
-    model.errors = ErrorMemory(ErrorRecord(**safetensors.numpy.load_file(folder / _ERRORS)))
-    scaler = Scaler(tuple(saved["ids"]), **safetensors.numpy.load_file(folder / _SCALER))
-    latest = Latest(saved["latest_tick"], safetensors.torch.load((folder / _LATEST).read_bytes()))
+    if saved.pop("checksum") != _checksum(json.dumps(saved).encode()):
+        raise ValueError(f"{_DESCRIPTION} does not match its checksum")
+    (name,) = _tensor_files(saved)
+    if _checksum(content := (folder / name).read_bytes()) != saved["tensors"]:
+        raise ValueError(f"{name} does not match its checksum")
+    parts: dict[str, dict[str, torch.Tensor]] = {"model": {}, "refitted": {}}
+    for key, tensor in safetensors.torch.load(content).items():
+        part, _, name = key.partition("/")
+        parts.setdefault(part, {})[name] = tensor
+    return saved, parts
+
+
+def _assembled(saved: dict[str, Any], parts: dict[str, dict[str, torch.Tensor]]) -> Fitted:
+    recipe = restored(saved["recipe"])
+    module, _ = build_module(recipe, Task.from_json(saved["task"]))
+    module.findings.update(saved["findings"])
+    model = refitted = module.trained_model().eval()
+    (model if hasattr(module, "model") else module).load_state_dict(parts["model"])
+    if parts["refitted"]:
+        refitted = deepcopy(model)
+        refitted.load_state_dict(parts["model"] | parts["refitted"])
+    calibrator = Calibrator(**recipe["calibration"])
+    calibrator.load_state_dict(parts["calibrator"])
+    errors, scaler = ({name: x.numpy() for name, x in parts[part].items()} for part in ("errors", "scaler"))
     return Fitted(
-        model.eval(),
-        saved["recipe"],
-        scaler,
+        model,
+        calibrator,
+        ErrorRecord(**errors),
+        recipe,
+        Scaler(tuple(saved["ids"]), **scaler),
         Split(**saved["split"]),
         saved["data"],
         saved["quantiles"],
-        latest,
+        refitted,
+        saved["last_tick"],
     )

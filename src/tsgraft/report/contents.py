@@ -65,7 +65,7 @@ class Contents:
 
     @property
     def has_intervals(self) -> bool:
-        return self.forecaster.model.calibrator.enabled or self.scores["test/width_80"] > 0
+        return self.forecaster.fitted.calibrator.enabled or self.scores["test/width_80"] > 0
 
     @cached_property
     def grown(self) -> growth.Findings | None:

@@ -97,7 +97,7 @@ def _facts(contents: Contents) -> dict[str, Any]:
     covariates = [shortened(name) for name in task.schema.past + task.schema.known]
     names = {"MSE": "mse", "MAE": "mae", "pinball": "pinball", "CRPS": "crps", "ECE": "ece"}
     facts = {
-        "Model": type(fitted.model).__name__,
+        "Model": fitted.recipe["model"]["_target_"].rpartition(".")[2],
         "Backbone": ", ".join(Path(str(options.get("name"))).name for options in fitted.recipe["backbones"]),
         "Context": _counted(task.context, "step"),
         "Covariates": ", ".join(covariates[:12])

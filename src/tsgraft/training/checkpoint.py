@@ -46,7 +46,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class ResumeCheckpoint(Checkpoint):
-    """Saves between steps: on entering a stage, every so many seconds, on a signal, and at the end.
+    """Saves between steps: early in each stage, every so many seconds, on a signal, and at the end.
 
     A signal is held back until the fit is saved, and then goes to the handler that was there before the fit:
     the command's, or submitit's, which requeues. A step that outlasts the grace period is not waited for.
@@ -62,16 +62,6 @@ class ResumeCheckpoint(Checkpoint):
             names = ("SIGTERM", "SIGINT", "SIGUSR2")
             numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
             self.handlers = {n: signal.getsignal(n) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
-
-    # A limit that a resumed fit is past already must still let it take a step, or no stage would be closed.
-    def on_load_checkpoint(
-        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        if 0 <= trainer.max_steps <= checkpoint["global_step"]:
-            trainer.fit_loop.epoch_loop.max_steps = checkpoint["global_step"] + 1
-
-    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        trainer.should_stop = False
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         # Lightning's own handler, which this replaces, exits with status 0 and saves nothing.
@@ -97,10 +87,16 @@ class ResumeCheckpoint(Checkpoint):
             raise SystemExit(128 + number)
         handler(number, None)
 
-    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
-        entered = module.stage is not self.saved_stage
-        if entered or trainer.world_size == 1 or index % _POLL_STEPS == 0:
-            self._save_if(entered or time.monotonic() - self.saved_at >= self.every_s, trainer, module)
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int) -> None:
+        # Lightning resumes exactly from between two optimiser steps, and from after an epoch's validation.
+        polled = trainer.world_size == 1 or trainer.global_step % _POLL_STEPS == 1
+        if polled and not trainer.is_last_batch and (index + 1) % trainer.accumulate_grad_batches == 0:
+            self.on_train_epoch_end(trainer, module)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if not trainer.should_stop:  # which a checkpoint would forget
+            due = module.stage is not self.saved_stage or time.monotonic() - self.saved_at >= self.every_s
+            self._save_if(due, trainer, module)
 
     def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._save_if(True, trainer, module)

@@ -1,17 +1,19 @@
 """Scoring a model along a split."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import torch
 
+from tsgraft.calibration.calibrator import Calibrator
+from tsgraft.calibration.record import ErrorRecord
+from tsgraft.calibration.rolling import RollingCalibration
 from tsgraft.core.forecast import DECILES, SCORED_LEVELS, Forecast
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
 from tsgraft.metrics.scores import By, EnergyScore, PointScores, QuantileScores
-
-if TYPE_CHECKING:
-    from tsgraft.training.module import ForecastModule
+from tsgraft.training.model import Model, forecast
 
 _ENERGY_PATHS = 16
 _EXAMPLES = 4
@@ -24,6 +26,16 @@ def persistence(batch: Windows) -> Forecast:
     return Forecast(last.expand(-1, task.horizon, -1))
 
 
+@dataclass(frozen=True)
+class Calibrated:
+    model: Model
+    calibrator: Calibrator
+    errors: ErrorRecord  # at the end of the fitted table; they stand in for history that a short table lacks
+
+    def rolling(self, windows: Windows) -> RollingCalibration:
+        return RollingCalibration(self.calibrator, partial(forecast, self.model), windows, self.errors)
+
+
 class Evaluation:
     """Takes batches of `windows` in order of time, and scores the model and its references on them.
 
@@ -31,10 +43,10 @@ class Evaluation:
     """
 
     def __init__(
-        self, model: "ForecastModule", windows: Windows, scored_step: int | None = None, compare: bool = True
+        self, tested: Calibrated, windows: Windows, scored_step: int | None = None, compare: bool = True
     ) -> None:
-        self.model, self.scored_step = model, scored_step
-        self.rolling = model.rolling(windows)
+        model = self.model = tested.model
+        self.rolling, self.scored_step = tested.rolling(windows), scored_step
         self.references = {"persistence": persistence} | (model.references() if compare else {})
         shape = model.task.horizon, model.task.n_targets
         self.points = {name: PointScores(*shape, sync_on_compute=False) for name in ("", *self.references)}
@@ -47,29 +59,27 @@ class Evaluation:
     @torch.no_grad()
     def update(self, batch: Windows, levels: tuple[float, ...] = (), raw: Forecast | None = None) -> Forecast:
         """Score a batch, and return its calibrated forecast at the scored levels and at `levels`."""
-        raw = raw or self.model.forecast(batch)
-        forecast = self.rolling(batch, tuple(sorted({*SCORED_LEVELS, *levels})), _ENERGY_PATHS, raw)
+        raw = raw or forecast(self.model, batch)
+        made = self.rolling(batch, tuple(sorted({*SCORED_LEVELS, *levels})), _ENERGY_PATHS, raw)
         target = batch.actual
         if self.scored_step is not None:
             target = torch.full_like(target, torch.nan)
             target[:, self.scored_step - 1] = batch.actual[:, self.scored_step - 1]
         targets = slice(target.shape[-1])
         naive_error = torch.from_numpy(batch.panel.scaler.naive_error[batch.series, None, targets])
-        means = {"": forecast.mean} | {
-            name: self.model.forecast(batch, f).mean for name, f in self.references.items()
-        }
+        means = {"": made.mean} | {name: forecast(f, batch).mean for name, f in self.references.items()}
         for name, mean in means.items():
             self.points[name].update(mean, target, batch.scale[..., targets], naive_error)
-        self.quantiles.update(forecast, target)
-        if raw.quantiles is not None and self.model.calibrator.enabled:
+        self.quantiles.update(made, target)
+        if raw.quantiles is not None and self.rolling.calibrator.enabled:
             self.uncalibrated.update(raw, target)
-        if forecast.samples is not None:
-            self.energy.update(forecast.samples, target)
+        if made.samples is not None:
+            self.energy.update(made.samples, target)
         self.windows += len(batch)
-        forecast = replace(forecast, samples=None)
+        made = replace(made, samples=None)
         for row in (row for row, cutoff in enumerate(batch.cutoffs) if cutoff in self._example_rows):
-            self.examples.append((batch[row : row + 1], forecast[row : row + 1].map(torch.clone)))
-        return forecast
+            self.examples.append((batch[row : row + 1], made[row : row + 1].map(torch.clone)))
+        return made
 
     def scores(self, prefix: str) -> dict[str, float]:
         """Flat, such as `test/mse` and `test/persistence/mse`."""

@@ -1,200 +1,228 @@
-"""The LightningModule under every model."""
+"""The LightningModule under every method."""
 
-from collections.abc import Callable
-from typing import Any
+import inspect
+from collections.abc import Mapping
+from typing import Any, Self
 
-import numpy as np
 import torch
 from pytorch_lightning import LightningModule
-from torch import nn
+from pytorch_lightning.callbacks import Checkpoint
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
-from tsgraft.calibration.calibrator import Calibrator
-from tsgraft.calibration.record import ErrorRecord
-from tsgraft.calibration.rolling import ErrorMemory, RollingCalibration
-from tsgraft.core.distributed import map_sharded
+from tsgraft.core.building import build, plain_options
 from tsgraft.core.errors import require
+from tsgraft.core.findings import Findings
 from tsgraft.core.forecast import Forecast
+from tsgraft.core.kinds import restored
 from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import masked_mse
 from tsgraft.data.windows import Windows
+from tsgraft.metrics.scores import CheckScores
+from tsgraft.training.calibrated import calibrate
 from tsgraft.training.evaluation import Evaluation
-from tsgraft.training.progress import track
-from tsgraft.training.stage import ClosedForm, Schedule, Stage
+from tsgraft.training.ingredients import described, rebuilt
+from tsgraft.training.model import Model, forecast
+from tsgraft.training.runner import StageRunner
+from tsgraft.training.stage import Schedule, Stage
 
 
 class ForecastModule(LightningModule):
-    """Owns the steps, the calibration and the scores. A model supplies `forward` and `stages`."""
+    """Trains `self.model` through the stages that a subclass lists. One that defines `forward` needs no model."""
 
-    input_dtype = torch.float32
+    model: Any
+    arguments: dict[str, Any]
+    optimizer_class: type[Optimizer] = torch.optim.AdamW
     fits_in_float64 = True  # on its own device
-    refit = False  # whether `refit_on` ends the fit
+    refit = False  # whether the tested model is solved once more, on the validation rows too
+    check_windows = 1024  # the most that validation forecasts during a fit
 
-    def __init__(self, task: Task) -> None:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Keeps the outermost constructor's arguments, from which a checkpoint is rebuilt."""
+        module = super().__new__(cls)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        vars(module)["arguments"] = dict(zip(names, args, strict=False)) | kwargs
+        return module
+
+    def __init__(
+        self,
+        task: Task,
+        effort: float = 1.0,
+        optimizer: Mapping[str, Any] | None = None,
+        scheduler: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`optimizer` and `scheduler` are as the config groups of those names give them."""
         super().__init__()
-        self.automatic_optimization = False
-        self.task = task
-        self.schedule = Schedule()
-        self.calibrator = Calibrator()
-        self.errors = ErrorMemory(ErrorRecord.empty(task.horizon, task.n_targets))
-        self.findings: dict[str, Any] = {}  # what the fit found, as JSON; saved, reported and logged
-        # Lightning's DDP and its step count both need a parameter, which some models lack.
-        self.anchor = nn.Parameter(torch.zeros(()))
-        self.stage: Stage | None = None
-        self._stages: list[Stage] = []
-        self._position = {"stage": 0, "step": 0}
-        self._resumed_stage: dict[str, Any] | None = None
+        self.save_hyperparameters(plain_options(self.arguments))
+        self.task, self.schedule, self.findings = task, Schedule(effort), Findings()
+        self.optimizer_options, self.scheduler_options = dict(optimizer or {}), dict(scheduler or {})
+        self.lr: float | None = self.optimizer_options.get(
+            "lr"
+        )  # of the first part to train; a Tuner sets it
+        self.runner: StageRunner | None = None
+        self.checks = CheckScores()
 
     def forward(self, batch: Windows) -> Forecast:
-        """The uncalibrated forecast of the targets: a function of each window alone, without randomness."""
-        raise NotImplementedError
+        return self.model(batch)
 
     def stages(self, data: WindowDataModule) -> list[Stage]:
         """The parts of the fit, in order. They may read `data.train`, `data.val` and `data.val_sample`."""
         return []
 
-    def refit_on(self, windows: Windows) -> None:
-        """Solve the closed-form parts again on these windows, with every choice as validation made it."""
-        raise NotImplementedError
+    def loss(self, batch: Windows) -> Tensor:
+        return masked_mse(self(batch).mean, batch.target)
 
-    def references(self) -> dict[str, Callable[[Windows], Forecast]]:
-        """Forecasts to score beside this model's, such as the bare backbone's."""
-        return {}
+    def validation_forecast(self, windows: Windows) -> Forecast:
+        """Of windows of the validation sample. A module that already holds it can spare the work."""
+        return forecast(self, windows)
 
-    @torch.no_grad()
-    def forecast(self, windows: Windows, forward: Callable[[Windows], Forecast] | None = None) -> Forecast:
-        """`forward` on any number of windows, shared among the ranks."""
-        forward = forward or self.forward
+    def check_forecast(self, windows: Windows) -> Forecast:
+        """What validation judges during a fit, which may be cheaper."""
+        return self.validation_forecast(windows)
 
-        def compute(part: slice) -> Forecast:
-            mine = windows if part == slice(0, len(windows)) else windows[part]
-            if len(mine) <= mine.batch_size:
-                return forward(mine)
-            return Forecast.cat([forward(batch) for batch in track(mine.batches(), "forecasting")])
+    def check_mse(self) -> float:
+        """The error by which stages choose. Right after Lightning's validation, that has computed it."""
+        windows = self.validation_windows()
+        if self.trainer.validating and self.checks.windows == len(windows):
+            return self.checks.compute()["val/mse"].item()
+        return masked_mse(self.check_forecast(windows).mean, windows.target).item()
 
-        return map_sharded(compute, len(windows))
-
-    def rolling(self, windows: Windows) -> RollingCalibration:
-        return RollingCalibration(self.calibrator, self.forecast, windows, self.errors)
-
-    def mse(self, windows: Windows, forward: Callable[[Windows], Forecast] | None = None) -> float:
-        return masked_mse(self.forecast(windows, forward).mean, windows.target).item()
+    def trained_model(self) -> Model:
+        """The network alone, with the findings of its fit."""
+        model = self.model if hasattr(self, "model") else _WholeModule(self)
+        model.findings = self.findings
+        return model
 
     @property
     def data(self) -> WindowDataModule:
-        return self.trainer.datamodule  # type: ignore[attr-defined]
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        # Each stage has its own optimiser. Stepping this one advances the trainer's step count.
-        return torch.optim.SGD([self.anchor], lr=0.0)
-
-    def on_fit_start(self) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
         require(
-            self.device.type != "mps" or not self.fits_in_float64,
-            "This model is fitted in float64, which MPS lacks. Use accelerator=cpu, or an adapter as the model.",
+            isinstance(data, WindowDataModule), "Give the Trainer the DataModule itself, not its loaders."
         )
-        self.data.place(self.input_dtype, self.device)
-        self.data.draw = self._draw
-        self._stages = [*self.stages(self.data), ClosedForm("calibration", self._calibrate)]
-        if self.refit:
-            # Last, so that validation scores and the first intervals rest on unseen rows.
-            self._stages.append(
-                ClosedForm("refit", lambda: self.refit_on(self.data.windows_before(self.data.split.test)))
+        return data
+
+    @property
+    def stage(self) -> Stage | None:
+        return self.runner.stage if self.runner else None
+
+    def validation_windows(self) -> Windows:
+        return self.data.val_sample.thinned(self.check_windows)
+
+    def setup(self, stage: str) -> None:
+        trainer, device = self.trainer, self.trainer.strategy.root_device
+        if stage in ("fit", "test"):
+            require(
+                device.type != "mps" or not self.fits_in_float64,
+                "This model is fitted in float64, which MPS lacks. Use accelerator=cpu, or an adapter as the model.",
             )
-        self._enter_stage()
+            self.data.place(getattr(self, "model", Model).input_dtype, device)
+        self.runner = StageRunner(trainer, self.stages(self.data)) if stage == "fit" else None
+        # Not through `configure_callbacks`, which subclasses override freely. Checkpoints stay last.
+        callbacks = [c for c in trainer.callbacks if not isinstance(c, StageRunner)]  # type: ignore[attr-defined]
+        callbacks += [self.runner] if self.runner else []
+        trainer.callbacks = sorted(callbacks, key=lambda c: isinstance(c, Checkpoint))  # type: ignore[attr-defined]
 
-    def _calibrate(self) -> None:
-        sample, raw = self.data.val_sample, self.validation_forecast()
-        self.calibrator.fit(raw, sample, self.data.sample_share, int(self.data.val.ticks[-1]))
-        evaluation = Evaluation(self, sample, self.data.scored_step, compare=False)
-        for part in sample.slices():
-            evaluation.update(sample[part], raw=raw[part])
-        self.findings["scores"] = evaluation.scores("val")
+    def configure_optimizers(self) -> Any:
+        """One optimiser, with a group for each part that has settings of its own."""
+        options = {key: value for key, value in self.optimizer_options.items() if value is not None}
+        parts: dict[tuple[float, float], dict[Tensor, None]] = {}
+        for stage in self.runner.stages if self.runner else ():
+            if stage.parameters:
+                own = (options.get(key, getattr(stage.settings, key)) for key in ("lr", "weight_decay"))
+                parts.setdefault(tuple(own), {}).update(dict.fromkeys(stage.parameters))
+        groups = [{"params": [*part], "lr": lr, "weight_decay": decay} for (lr, decay), part in parts.items()]
+        if not self.runner and (trainable := [p for p in self.parameters() if p.requires_grad]):
+            groups = [{"params": trainable}]
+        if not groups:
+            return None
+        if self.lr is not None:
+            groups[0]["lr"] = self.lr
+        optimizer = build({"_target_": self.optimizer_class} | options, Optimizer, params=groups)
+        if not (scheduler := dict(self.scheduler_options)):
+            return optimizer
+        timing = {key: scheduler.pop(key) for key in ("interval", "frequency", "monitor") if key in scheduler}
+        scheduled = timing | {"scheduler": build(scheduler, LRScheduler, optimizer=optimizer)}
+        return {"optimizer": optimizer, "lr_scheduler": scheduled}
 
-    def validation_forecast(self) -> Forecast:
-        """The fitted model on the validation sample. A model that already holds it can spare the work."""
-        return self.forecast(self.data.val_sample)
+    def training_step(self, batch: Any, batch_idx: int = 0) -> Tensor:
+        if (stage := self.stage) is None:
+            return self.loss(batch)
+        loss = stage.loss(batch)
+        require(
+            loss.isfinite(),
+            f"The loss is not finite at step {stage.steps + 1} of the stage {stage.name!r}. "
+            "Lower the learning rate, or look for extreme values in the data.",
+        )
+        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch))
+        return loss
 
-    def _seed(self, purpose: int = 0) -> np.random.Generator:
-        random = np.random.default_rng([self.schedule.seed, purpose, *self._position.values()])
-        seed = int(random.integers(2**62))
-        # `torch.manual_seed` also queues work for every kind of device that is absent, which costs a step's time.
-        (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
-        return random
-
-    def _enter_stage(self, cut_short: bool = False) -> None:
-        """Run stages until one needs steps, or none is left."""
-        while self._position["stage"] < len(self._stages):
-            self.stage = self._stages[self._position["stage"]]
-            self._seed()
-            self.stage.begin()
-            if self._resumed_stage is None:
-                self._seed()
-                self.stage.start()
-            else:
-                self.stage.load_state_dict(self._resumed_stage)
-                self._resumed_stage = None
-            if not (self.stage.done or cut_short):
-                return
-            self._leave_stage()
-        self.stage, self._stages = None, []
-        self.trainer.should_stop = True
-
-    def _leave_stage(self) -> None:
+    def optimizer_step(
+        self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None
+    ) -> None:
         assert self.stage is not None
-        self.stage.finish()
-        self._position = {"stage": self._position["stage"] + 1, "step": 0}
+        self.stage.step(optimizer, optimizer_closure)
 
-    def _draw(self) -> Any:
-        assert self.stage is not None
-        return self.stage.draw(self._seed(purpose=1))
+    def configure_gradient_clipping(
+        self,
+        optimizer: Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: Any = None,
+    ) -> None:
+        if gradient_clip_val is None and self.stage:
+            gradient_clip_val = self.stage.clip
+        self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
-    def training_step(self, batch: Any, batch_idx: int) -> None:
-        assert self.stage is not None
-        self.log_figures(self.stage.step(batch))
-        self._position["step"] += 1
-        self.optimizers().step()  # type: ignore[union-attr]
+    def on_validation_start(self) -> None:
+        self.checks.reset()
 
-    def log_figures(self, figures: dict[str, float]) -> None:
-        """Send figures to the loggers, under the current stage's name."""
-        assert self.stage is not None
-        for logger in self.loggers if figures else ():
-            logger.log_metrics({f"{self.stage.name}/{k}": v for k, v in figures.items()}, self.global_step)
+    def validation_step(self, batch: Windows, batch_idx: int = 0) -> None:
+        """Scores the model's own quantiles, which for a point forecast makes `val/pinball` the MAE."""
+        self.checks.update(self.check_forecast(batch) if self.runner else forecast(self, batch), batch.target)
 
-    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        # Callbacks have had their turn, so one of them may have ended the stage.
-        if self.stage is not None and self.stage.done:
-            self._leave_stage()
-            self._enter_stage()
-
-    def on_train_end(self) -> None:
-        if self.stage is not None:
-            # A limit of the trainer ended the fit. The remaining stages still run, without steps.
-            self._leave_stage()
-            self._enter_stage(cut_short=True)
-
-    def validation_step(self, batch: Windows, batch_idx: int) -> None:
-        # Stages validate on their own schedule, so this serves `Trainer.validate` only.
-        if batch_idx == 0 and self.trainer.state.fn == "validate":
-            self._log_scores(self.findings["scores"], batch)
+    def on_validation_epoch_end(self) -> None:
+        if self.checks.windows:
+            self.log_dict(self.checks.compute(), prog_bar=True)
 
     def on_test_start(self) -> None:
-        self.data.place(self.input_dtype, self.device)
-        self._evaluation = Evaluation(self, self.data.test, self.data.scored_step)
+        self._evaluation = Evaluation(calibrate(self, self.data), self.data.test, self.data.scored_step)
 
-    def test_step(self, batch: Windows, batch_idx: int) -> None:
+    def test_step(self, batch: Windows, batch_idx: int = 0) -> None:
         self._evaluation.update(batch)
-        if self._evaluation.windows == len(self.data.test):
-            self._log_scores(self._evaluation.scores("test"), batch)
 
-    def _log_scores(self, scores: dict[str, float], batch: Windows) -> None:
-        self.log_dict({name: float(value) for name, value in scores.items()}, batch_size=len(batch))
+    def on_test_epoch_end(self) -> None:
+        self.log_dict({name: float(value) for name, value in self._evaluation.scores("test").items()})
+
+    def predict_step(self, batch: Windows, batch_idx: int = 0) -> Forecast:
+        return forecast(self, batch)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stage = None if self.stage is None else self.stage.state_dict()
-        checkpoint["stages"] = {"position": self._position, "state": stage, "findings": self.findings}
+        checkpoint.update(ingredients=described(self.arguments), findings=self.findings)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = checkpoint["stages"]
-        self._position, self._resumed_stage = saved["position"], saved["state"]
-        self.findings.update(saved["findings"])
+        self.findings.update(checkpoint["findings"])
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, map_location: Any = None, **kwargs: Any) -> Self:  # type: ignore[override]
+        """As Lightning's, with the task and the backbones made again from their plain descriptions."""
+        saved = torch.load(checkpoint_path, "cpu", weights_only=True)
+        restored(saved.get("hyper_parameters"))
+        ingredients = rebuilt(
+            {key: value for key, value in saved["ingredients"].items() if key not in kwargs}
+        )
+        return super().load_from_checkpoint(checkpoint_path, map_location, **ingredients, **kwargs)
+
+
+class _WholeModule(Model):
+    """Stands for a module that is its own network."""
+
+    def __init__(self, module: ForecastModule) -> None:
+        super().__init__(module.task)
+        self.module = module
+
+    def forward(self, batch: Windows) -> Forecast:
+        return self.module(batch)
+
+    def state_dict(self) -> Any:  # type: ignore[override]
+        return self.module.state_dict()

@@ -1,40 +1,64 @@
 """A fit is a list of stages, run in order inside one `Trainer.fit`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from tsgraft.core.distributed import share, sum_gradients, total
-from tsgraft.core.errors import require
+from tsgraft.core.building import Settings
+from tsgraft.core.errors import require_counts, require_number
+from tsgraft.core.findings import Findings, StageRecord
 from tsgraft.data.windows import Windows
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The trainer's say in how long stages run."""
-
-    seed: int = 0
     effort: float = 1.0  # multiplies every budget of steps
 
     def steps(self, budget: int) -> int:
         return max(1, round(budget * self.effort)) if budget else 0
 
 
-class Stage:
-    """One part of a fit.
+@dataclass(frozen=True)
+class OptimizerSettings(Settings):
+    """How long and how fast a stage trains: the options under `model.descent`."""
 
-    The module calls `begin`, then `draw` and `step` until `done`, then `finish`. It seeds torch before
-    each call from the step count, alike on all ranks. After a resume it calls `begin` again, on the
-    restored weights, and then `load_state_dict`: so `begin` builds caches and optimisers, and anything
-    that sets weights belongs in `start`, which is called once.
+    steps: int = 200
+    batch_size: int | None = None  # by default the data's, or else the stage's own
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    check_every: int = 25  # batches in an epoch
+    patience: int = 3  # checks without a gain before stopping
+    check_series: int = 2048  # a check forecasts about this many validation series
+    min_gain: float = 0.002  # the share by which a check must beat the best to replace it
+
+    def __post_init__(self) -> None:
+        counts = ("batch_size", "check_every", "patience", "check_series")
+        require_counts("model.descent.", **{name: getattr(self, name) for name in counts})
+        for name in ("steps", "lr", "weight_decay", "min_gain"):
+            require_number(f"model.descent.{name}", getattr(self, name), whole=name == "steps")
+
+
+class Stage:
+    """One part of a fit: `begin` and `start`, then steps until `done`, then `finish`.
+
+    After a resume, `load_state_dict` takes the place of `start`. So `begin` builds caches, and whatever sets
+    weights belongs in `start`.
     """
 
     name = "stage"
     done = True
+    skip: Callable[[], object] = staticmethod(lambda: False)  # true where an earlier fit's work must stand
+    # Of a stage that takes steps:
+    parameters: tuple[nn.Parameter, ...] = ()
+    settings: Any  # has lr, weight_decay and batch_size
+    batch_size = 32  # where neither the settings nor the data give one
+    clip: float | None = None  # of the gradient's norm, where the Trainer gives none
+    check_every = steps = 0
 
     def begin(self) -> None:
         pass
@@ -42,23 +66,31 @@ class Stage:
     def start(self) -> None:
         pass
 
-    def draw(self, random: np.random.Generator) -> Any:
-        """The next batch, whole: `step` takes this rank's share of it."""
+    def draw(self, random: np.random.Generator, size: int) -> Any:
+        """The next batch, or None if there is nothing left to train."""
+
+    def loss(self, batch: Any) -> Tensor:
         raise NotImplementedError
 
-    def step(self, batch: Any) -> dict[str, float]:
-        """Update the weights, and return any figures to log."""
+    def step(self, optimizer: Optimizer, closure: Any) -> None:
         raise NotImplementedError
+
+    def before_check(self) -> None:
+        """Put in place the weights that validation is to judge."""
+
+    def after_check(self) -> dict[str, float]:
+        """Learn from the validation that has just run, and return any figures to log."""
+        return {}
 
     def finish(self) -> None:
-        """Leave the best weights in place. It is also called when a trainer's limit cuts the stage short."""
+        """Leave the best weights in place. It is also called when the Trainer cuts the stage short."""
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values only, so that checkpoints load with `weights_only`."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
+        vars(self).update(state)
 
 
 class ClosedForm(Stage):
@@ -72,114 +104,94 @@ class ClosedForm(Stage):
             self.fit()
 
 
-@dataclass(frozen=True)
-class Descent:
-    """Settings of a gradient stage."""
-
-    steps: int = 200
-    batch_size: int = 16
-    lr: float = 1e-3
-    weight_decay: float = 0.0
-    check_every: int = 25
-    patience: int = 3  # checks without a gain before stopping
-    check_series: int = 2048  # a check forecasts about this many validation series
-    min_gain: float = 0.002  # the share by which a check must beat the best to replace it
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            least = 1 if name in ("batch_size", "check_every", "patience", "check_series") else 0
-            require(value >= least, f"model.descent.{name} must be at least {least}, not {value}.")
-
-
+@dataclass(eq=False)
 class GradientDescent(Stage):
-    """AdamW on random windows for a budget of steps. The untrained weights compete for the best.
+    """Random windows for a budget of steps. The untrained weights compete for the best.
 
     Batches are small and noisy, so checks judge a running average of the weights.
     """
 
-    def __init__(
-        self,
-        name: str,
-        network: nn.Module,
-        windows: Windows,
-        loss: Callable[[Windows], Tensor],
-        score: Callable[[], float],
-        settings: Descent,
-        schedule: Schedule,
-        findings: dict[str, Any],
-    ) -> None:
-        self.name, self.network, self.windows = name, network, windows
-        self.loss, self.score, self.settings, self.findings = loss, score, settings, findings
-        self.budget = schedule.steps(settings.steps)
-        self.check_every = schedule.steps(settings.check_every)
-        self.steps = self.stale_checks = 0
+    name: str = field()
+    network: nn.Module
+    windows: Windows
+    objective: Callable[[Windows], Tensor]
+    score: Callable[[], float]
+    settings: OptimizerSettings
+    schedule: Schedule
+    findings: Findings
+    batch_size: int = 16
+    rate: float = 1.0  # multiplies the optimiser's, from this stage on
+    clip = 1.0
 
-    def begin(self) -> None:
-        self.parameters = [p for p in self.network.parameters() if p.requires_grad]
-        self.optimizer = torch.optim.AdamW(
-            self.parameters, self.settings.lr, weight_decay=self.settings.weight_decay
-        )
-        self.done = not self.budget
+    def __post_init__(self) -> None:
+        self.budget = self.schedule.steps(self.settings.steps)
+        self.check_every = self.schedule.steps(self.settings.check_every)
+        self.parameters = tuple(p for p in self.network.parameters() if p.requires_grad and self.budget)
 
     def start(self) -> None:
+        self.done, self.steps, self.checked_at, self.last_loss = not self.parameters, 0, 0, 0.0
+        self.spare, self.shows_average = [parameter.detach().clone() for parameter in self.parameters], False
         self._keep(self.score())
         self.first_score = self.best_score
-        self.average = [parameter.detach().clone() for parameter in self.parameters]
 
-    def draw(self, random: np.random.Generator) -> Windows:
-        return self.windows[random.integers(len(self.windows), size=self.settings.batch_size)]
+    def draw(self, random: np.random.Generator, size: int) -> Windows:
+        self._show_average(False)
+        return self.windows[random.integers(len(self.windows), size=size)]
 
-    def step(self, batch: Windows) -> dict[str, float]:
-        mine = batch[share(len(batch))]
-        self.optimizer.zero_grad()
-        loss = self.parameters[0].new_zeros(())
-        if len(mine):
-            loss = self.loss(mine) * len(mine) / len(batch)
-            loss.backward()
-        sum_gradients(self.parameters)
-        require(
-            nn.utils.clip_grad_norm_(
-                self.parameters, 1.0
-            ).isfinite(),  # of the summed gradients: all ranks agree
-            f"The loss or its gradient is not finite at step {self.steps + 1} of the stage {self.name!r}. "
-            "Lower model.descent.lr, or look for extreme values in the data.",
-        )
-        self.optimizer.step()
+    def loss(self, batch: Windows) -> Tensor:
+        loss = self.objective(batch)
+        self.last_loss = loss.item()
+        return loss
+
+    def step(self, optimizer: Optimizer, closure: Any) -> None:
+        if not self.steps:
+            optimizer.state.clear()
+            for group in optimizer.param_groups:
+                group["lr"] *= self.rate
+        optimizer.step(closure=closure)
         self.steps += 1
-        for average, parameter in zip(self.average, self.parameters, strict=True):
+        for average, parameter in zip(self.spare, self.parameters, strict=True):
             average.lerp_(parameter.detach(), min(1, 2 / min(self.check_every, self.steps + 1)))
-        if self.steps % self.check_every and self.steps < self.budget:
+        self.done |= self.steps >= self.budget
+
+    def before_check(self) -> None:
+        self._show_average(True)
+
+    def after_check(self) -> dict[str, float]:
+        if self.steps == self.checked_at:
             return {}
-        self._swap_average()
-        score = self.score()
+        score, self.checked_at = self.score(), self.steps
         self.stale_checks += 1
         if score < self.best_score * (1 - self.settings.min_gain):
             self._keep(score)
-        self._swap_average()
-        self.done = self.steps >= self.budget or self.stale_checks >= self.settings.patience
-        return {"loss": total(loss.detach()).item(), "val_mse": score}
+        self.done |= self.stale_checks >= self.settings.patience
+        return {"loss": self.last_loss, "val_mse": score}
 
-    def _swap_average(self) -> None:
-        for place, parameter in enumerate(self.parameters):
-            parameter.data, self.average[place] = self.average[place], parameter.data
+    def _show_average(self, wanted: bool) -> None:
+        """The average stays until the next batch, so a checkpoint holds the weights that were scored."""
+        for place, parameter in enumerate(self.parameters if wanted != self.shows_average else ()):
+            parameter.data, self.spare[place] = self.spare[place], parameter.data
+        self.shows_average = wanted
 
     def _keep(self, score: float) -> None:
         self.best_score, self.best_step, self.stale_checks = score, self.steps, 0
         self.best = {name: value.clone() for name, value in self.network.state_dict().items()}
 
     def finish(self) -> None:
+        self.before_check()
+        self.after_check()
         self.network.load_state_dict(self.best)
-        self.findings[self.name] = {
-            name: getattr(self, name) for name in ("steps", "best_step", "first_score", "best_score")
-        }
-
-    _KEPT = ("steps", "stale_checks", "first_score", "best_score", "best_step", "best", "average", "done")
+        self.findings.setdefault("stages", {})[self.name] = StageRecord(
+            steps=self.steps,
+            best_step=self.best_step,
+            first_score=self.first_score,
+            best_score=self.best_score,
+        )
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._KEPT} | {"optimizer": self.optimizer.state_dict()}
+        names = "done steps checked_at stale_checks last_loss first_score best_score best_step best spare"
+        return {name: getattr(self, name) for name in (*names.split(), "shows_average")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.optimizer.load_state_dict(state["optimizer"])
-        for name in self._KEPT:
-            setattr(self, name, state[name])
-        self.average = [saved.to(live) for saved, live in zip(self.average, self.parameters, strict=True)]
+        super().load_state_dict(state)
+        self.spare = [saved.to(live) for saved, live in zip(self.spare, self.parameters, strict=True)]

@@ -16,11 +16,15 @@ from tsgraft.training.hardware import RENDEZVOUS, check_hardware, launched_ranks
 _PATIENCE = timedelta(hours=2)  # rank 0 writes the report and uploads while the others wait
 
 
-class _SummedByHand(DDPStrategy):
-    """DDP without the wrapper, whose reducer misses grown parameters and which resends every buffer on each step."""
+class _DDP(DDPStrategy):
+    """Each step trains some of the parameters. Buffers change alike on all ranks, so they are never sent."""
+
+    def __init__(self) -> None:
+        super().__init__(find_unused_parameters=True, broadcast_buffers=False)
 
     def configure_ddp(self) -> None:
-        pass
+        if self.model and any(p.requires_grad for p in self.model.parameters()):  # DDP refuses the others
+            super().configure_ddp()
 
 
 def join_ranks() -> None:
@@ -63,4 +67,4 @@ def trainer_hardware(hardware: dict[str, Any]) -> tuple[dict[str, Any], Any]:
         f"This node has {here} ranks and {gpus} GPUs. Start one rank a GPU, or use accelerator=ddp_cpu.",
     )
     options = {"accelerator": device, "devices": here, "num_nodes": ranks // here}
-    return options | {"strategy": _SummedByHand()}, TorchElasticEnvironment()
+    return options | {"strategy": _DDP()}, TorchElasticEnvironment()

@@ -3,12 +3,11 @@
 import codecs
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import pandas as pd
 
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError, require_choice, require_counts
 
 _SIGNS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 _CHOICES = {
@@ -41,15 +40,11 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
-            if getattr(self, name) not in (None, *choices):
-                raise TsgraftError(
-                    f"data.{name} must be one of {', '.join(filter(str.isalpha, choices))}, "
-                    f"not {getattr(self, name)!r}."
-                )
-        counts = [("max_gap", self.max_gap), ("header_row", self.header_row)]
-        for name, count in counts + [("skip_rows", row) for row in listed(self.skip_rows)]:
-            if count is not None and not (isinstance(count, Integral) and int(count) >= 0):
-                raise TsgraftError(f"data.{name} takes whole numbers from 0, not {count!r}.")
+            if getattr(self, name) is not None:
+                require_choice(f"data.{name}", getattr(self, name), choices)
+        require_counts("data.", 0, max_gap=self.max_gap, header_row=self.header_row)
+        for row in listed(self.skip_rows):
+            require_counts("data.", 0, skip_rows=row)
         self.freq = None if self.freq is None else str(self.freq)
         self.missing = tuple(map(str, listed(self.missing)))
         self.decimal, self.separator = (

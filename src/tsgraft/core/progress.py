@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pytorch_lightning import Callback, LightningModule, Trainer
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 T = TypeVar("T")
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
@@ -42,24 +41,14 @@ def track(items: Iterable[T], description: str) -> Iterator[T]:
             display.remove_task(task)
 
 
-class StageProgress(Callback):
-    """One bar for each stage that takes steps."""
-
-    def __init__(self) -> None:
-        self.stage: Any = None
-        self.task: TaskID | None = None
-
-    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
-        if (display := _display.get()) is None:
-            return
-        if module.stage is not self.stage:
-            self.on_train_end(trainer, module)
-            self.stage = module.stage
-            self.task = display.add_task(self.stage.name, total=getattr(self.stage, "budget", None))
-        if self.task is not None:
-            display.advance(self.task)
-
-    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if (display := _display.get()) and self.task is not None:
-            display.remove_task(self.task)
-            self.task = None
+def bar(stage: str | None, steps: int = 0, budget: int | None = None) -> None:
+    """Show how far a stage has got, or with None take its bar away."""
+    if (display := _display.get()) is None:
+        return
+    task = next((task.id for task in display.tasks if task.fields), None)
+    if stage is not None:
+        display.update(
+            display.add_task(stage, total=budget, stage=True) if task is None else task, completed=steps
+        )
+    elif task is not None:
+        display.remove_task(task)

@@ -1,0 +1,33 @@
+"""What a fit found, for people to read. It is saved, reported and logged, and nothing computes from it."""
+
+from typing import Any, TypedDict
+
+
+class StageRecord(TypedDict):
+    steps: int
+    best_step: int  # 0 where the untrained weights won
+    first_score: float
+    best_score: float
+
+
+class Gain(TypedDict):
+    stage: str
+    val_mse: float
+    gain: float | None
+    kept: bool
+
+
+class Helper(TypedDict):
+    channel: str
+    lag: int
+    weight: float
+
+
+class Findings(TypedDict, total=False):
+    scores: dict[str, float]  # on validation
+    stages: dict[str, StageRecord]  # those that train by gradient, by name
+    chosen: dict[str, Any]  # the settings that validation picked
+    gains: list[Gain]
+    weights: dict[str, float]  # each member's mean weight
+    helpers: dict[str, list[Helper]]  # by target
+    mal: dict[str, Any]  # see `tsgraft.mal.findings.describe`

@@ -1,0 +1,34 @@
+"""Saved models of format 1, as format 2 holds them."""
+
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from tsgraft.core.kinds import stored
+
+FILES = {
+    "model": "weights.safetensors",
+    "refitted": "latest.safetensors",
+    "scaler": "scaler.safetensors",
+    "errors": "errors.safetensors",
+}
+
+
+def migrated(
+    saved: dict[str, Any], folder: Path
+) -> tuple[dict[str, Any], dict[str, dict[str, torch.Tensor]]]:
+    parts = {part: safetensors.torch.load((folder / name).read_bytes()) for part, name in FILES.items()}
+    weights, findings, recipe = parts["model"], saved["findings"], stored(saved["recipe"])
+    # Each module, and each member of a graft, had a calibrator and a dummy parameter among its weights.
+    parts["calibrator"] = {k.partition(".")[2]: x for k, x in weights.items() if k.startswith("calibrator.")}
+    parts["model"] = {k: x for k, x in weights.items() if not {"calibrator", "anchor"} & {*k.split(".")}}
+    if recipe["model"]["_kind_"] == "mal_reservoir":
+        parts["model"]["penalties"] = torch.tensor(findings["mal"]["penalties"], dtype=torch.float64)
+    stages = [name for name, found in findings.items() if isinstance(found, dict) and "best_step" in found]
+    findings["stages"] = {name: findings.pop(name) for name in stages}
+    findings["chosen"] = findings.pop("esn", {}) | (
+        {"reading": findings.pop("reading")} if "reading" in findings else {}
+    )
+    return saved | {"recipe": recipe, "data": stored(saved["data"]), "last_tick": saved["latest_tick"]}, parts

@@ -1,0 +1,46 @@
+"""What the ridge regressions on a series' own lags share: their sums of products, and their logarithms."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from tsgraft.core.distributed import share, total
+from tsgraft.data.missing import carry_forward
+from tsgraft.data.windows import Windows
+
+Pairs = Callable[[Windows], tuple[Tensor, Tensor]]  # inputs [target, batch, input], and [target, batch, step]
+
+
+def products(windows: Windows, pairs: Pairs, own: int = 0, pooled: bool = True) -> tuple[Tensor, Tensor]:
+    """Sums of products of [inputs, outputs]: over all targets, and for each target the first `own` rows."""
+    over_all: Tensor | int = 0
+    for_each: Tensor | int = 0
+    mine = windows[share(len(windows))]
+    for batch in (mine if len(mine) else windows[:1]).batches():
+        inputs, outputs = pairs(batch)
+        # One map serves all steps, so a gap takes the value before it, and an empty horizon is left out.
+        inputs = inputs * ~outputs.isnan().all(-1, keepdim=True)
+        rows = torch.cat([inputs, carry_forward(outputs.mT).mT], -1)[:, : len(mine)]
+        flat = rows.flatten(0, 1)[:, : None if pooled else 0]
+        over_all, for_each = (
+            (flat.T @ flat).double() + over_all,
+            (rows[..., :own].mT @ rows).double() + for_each,
+        )
+    return total(torch.as_tensor(over_all)), total(torch.as_tensor(for_each))
+
+
+def to_logs(values: Tensor, batch: Windows) -> Tensor:
+    """Standardised targets as log1p of their raw values, measured from that of their mean."""
+    loc, scale = _units(batch, values)
+    return (values * scale + loc).clamp(min=0).log1p() - loc.clamp(min=0).log1p()
+
+
+def from_logs(logs: Tensor, batch: Windows) -> Tensor:
+    loc, scale = _units(batch, logs)
+    return ((logs + loc.clamp(min=0).log1p()).expm1().clamp(min=0) - loc) / scale
+
+
+def _units(batch: Windows, like: Tensor) -> tuple[Tensor, Tensor]:
+    targets = slice(batch.panel.task.n_targets)
+    return batch.loc[..., targets].to(like), batch.scale[..., targets].to(like)
