@@ -122,9 +122,9 @@ def test_block_elimination_solves_the_joint_ridge():
     states, target = torch.randn(3, 1, 80, 6).double().unbind(), torch.randn(80, 2).double()
     expected = Ridge(alpha=0.1 * 80, fit_intercept=False).fit(torch.cat(states, 2)[0].numpy(), target.numpy())
     ridge = JointRidge()
-    for level, state in enumerate(states):
-        ridge.levels.append((*ridge.joined_by(state[0], states[:level], target), 0.1))
-    weights = ridge.weights(states, target)
+    for state in states:
+        ridge.levels.append((*ridge.joined_by(state[0], target), 0.1))
+    weights, _ = ridge.solve(target)
     torch.testing.assert_close(weights, torch.from_numpy(expected.coef_.T))
 
 

@@ -47,32 +47,34 @@ def refit_output(block: Block, train: Examples, val: Examples, likelihood: Gauss
 class JointRidge:
     """Ridge regression on all blocks' hidden states at once, each block with a penalty of its own.
 
-    It eliminates block by block, so a new block costs its own columns and not a fresh solve.
+    It is Gram-Schmidt, block by block, so a new block costs its own columns and not a fresh solve.
     """
 
     def __init__(self) -> None:
-        self.levels: list[tuple[Tensor, RidgePath, float]] = []  # what `joined_by` gave, and the penalty
+        self.levels: list[
+            tuple[Tensor, Tensor, RidgePath, float]
+        ] = []  # what `joined_by` gave, and the penalty
 
-    def weights(self, states: Sequence[Tensor], target: Tensor) -> Tensor:
-        """[feature, output] from one state [1, example, hidden] a level."""
-        weights = target.new_zeros(0, target.shape[1])
-        crosses = [_mean_products(state[0], target) for state in states]
-        for level, (projection, path, penalty) in enumerate(self.levels):
+    def solve(self, target: Tensor) -> tuple[Tensor, Tensor]:
+        """The weights [feature, output] of all levels' states, and what they leave of `target`."""
+        weights = target[:0]
+        for novel, projection, path, penalty in self.levels:
             own = path.weights(
-                penalty, crosses[level] - projection.T @ torch.cat([weights[:0], *crosses[:level]])
+                penalty, _mean_products(novel, target) + projection.T @ self._penalised(weights)
             )
-            weights = torch.cat([weights - projection @ own, own])
-        return weights
+            weights, target = torch.cat([weights - projection @ own, own]), target - novel @ own
+        return weights, target
 
-    def joined_by(
-        self, hidden: Tensor, states: Sequence[Tensor], residual: Tensor
-    ) -> tuple[Tensor, RidgePath]:
-        """A new state regressed on the earlier ones, and the ridge of what is new in it on what they left."""
-        projection = self.weights(states, hidden)
-        novel = hidden - explained(states, projection)
-        pieces = zip(self.levels, projection.split(hidden.shape[1]), strict=False)
-        gram = sum((penalty * part.T @ part for (*_, penalty), part in pieces), _mean_products(novel, novel))
-        return projection, RidgePath(gram, _mean_products(hidden, residual))
+    def joined_by(self, hidden: Tensor, target: Tensor) -> tuple[Tensor, Tensor, RidgePath]:
+        """What is new in a state, its regression on the earlier ones, and its ridge on what they left."""
+        (projection, novel), (weights, left) = self.solve(hidden), self.solve(target)
+        gram = _mean_products(novel, novel) + projection.T @ self._penalised(projection)
+        cross = _mean_products(novel, left) + projection.T @ self._penalised(weights)
+        return novel, projection, RidgePath(gram, cross)
+
+    def _penalised(self, weights: Tensor) -> Tensor:
+        penalties = [penalty for novel, *_, penalty in self.levels for _ in range(novel.shape[1])]
+        return weights * weights.new_tensor(penalties[: len(weights)])[:, None]
 
 
 def explained(states: Sequence[Tensor], projection: Tensor) -> Tensor | int:

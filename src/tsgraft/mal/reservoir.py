@@ -35,6 +35,11 @@ RESERVOIR_UNITS = (
 )
 
 
+def _change(given: Examples, grown: Examples) -> Tensor:
+    """What the blocks are to add. A missing target takes the value that they forecast for it."""
+    return (torch.where(given.observed, given.target, grown.offset) - given.offset)[0]
+
+
 def _add_to_outputs(network: Network, weights: Tensor) -> None:
     for level, part in enumerate(agreed(weights).split(network.shape.hidden)):
         (block,) = network.at(level)
@@ -61,12 +66,11 @@ class ReservoirStage(GrowthStage):
             hidden, held_out = (
                 through(block, part, self.network.chunk)[0][0] for part in (self.train, self.val)
             )
-            residual = self.train.residual(self.likelihood)[0]
-            projection, path = self.ridge.joined_by(hidden, self.train.states, residual)
+            _, projection, path = level = self.ridge.joined_by(hidden, _change(self.given_train, self.train))
             novel = held_out - explained(self.val.states, projection)
             tried = [replace(self.val, offset=self.val.offset + novel @ path.weights(p)) for p in _PENALTIES]
             loss, best = torch.cat([self.error(val) for val in tried]).min(0)
-            self.solutions[block.kind] = tried[int(best)], (projection, path, _PENALTIES[int(best)])
+            self.solutions[block.kind] = tried[int(best)], (*level, _PENALTIES[int(best)])
             losses.append(loss)
         self.losses, self.steps = torch.stack(losses)[:, None], self.steps + 1
 
@@ -81,7 +85,7 @@ class ReservoirStage(GrowthStage):
 
     def settle(self, kept: Tensor) -> None:
         if kept.any():
-            projection, path, penalty = self.winner
+            _, projection, path, penalty = self.winner
             own = path.weights(penalty)
             _add_to_outputs(self.network, torch.cat([-projection @ own, own]))
             self.ridge.levels.append(self.winner)
@@ -124,13 +128,11 @@ class Reservoir(Model, FittedBuffers):
             return
         given = self.examples(windows.thinned(2 * self.max_examples))
         grown, ridge = given.after(self.network), JointRidge()
-        for level, (state, penalty) in enumerate(zip(grown.states, self.penalties.tolist(), strict=True)):
-            ridge.levels.append((*ridge.joined_by(state[0], grown.states[:level], state[0, :, :0]), penalty))
+        for state, penalty in zip(grown.states, self.penalties.tolist(), strict=True):
+            ridge.levels.append((*ridge.joined_by(state[0], state[0, :, :0]), penalty))
         for block in self.network:
             block.parts()["output"].zero_()
-        # A missing target takes the value that the network forecasts for it.
-        change = torch.where(given.observed, given.target, grown.offset) - given.offset
-        _add_to_outputs(self.network, ridge.weights(grown.states, change[0]))
+        _add_to_outputs(self.network, ridge.solve(_change(given, grown))[0])
 
     def _differences(self, batch: Windows) -> Tensor:
         """[batch, order, channel], the highest order first and the state itself last."""
@@ -172,6 +174,7 @@ class MALReservoir(ForecastModule):
             task, differences, max_examples, hidden=hidden, embedding=embedding, units=units
         )
         fixed = {"warmup_steps": 0, "contest_steps": 1, "train_steps": 0, "tune_steps": 0, "min_t": 0}
+        fixed["min_information"] = 0  # a random block fails by luck, so it always earns one more try
         self.growth = Growth.of({"max_blocks": max_blocks, "min_gain": min_gain, "folds": folds, **fixed})
         self.refit = refit
 
