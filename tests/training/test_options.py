@@ -72,6 +72,7 @@ def test_the_callbacks_stop_save_and_log(tmp_path, monkeypatch):
         (["callbacks=early_stopping", "callbacks.early_stopping.monitor=val/msee"], "val/msee"),
         (["callbacks=lr_monitor"], "logger"),
         (["+model.descent.momentum=1"], "not a choice"),
+        (["+model.dropout=0.1"], "LSTM does not take"),
     ],
 )
 def test_what_nothing_would_read_is_refused(overrides, message):

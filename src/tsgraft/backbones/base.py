@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from tsgraft.backbones import cache
 from tsgraft.backbones.checkpoint import Checkpoint
@@ -183,24 +184,8 @@ class Backbone(nn.Module):
         chunks = series.chunk(-(-len(series) // max(1, size)))
         # A backward pass runs in reverse: the graphs kept, those of the last chunks, are freed first.
         recomputed = -(-max(0, len(series) - room) // len(chunks[0])) if len(chunks) > 1 else 0
-        parts = [_Recomputed.apply(compute, chunk) for chunk in chunks[:recomputed]]
+        parts = [checkpoint(compute, chunk, use_reentrant=False) for chunk in chunks[:recomputed]]
         return torch.cat(parts + [compute(chunk) for chunk in chunks[recomputed:]])
-
-
-class _Recomputed(torch.autograd.Function):
-    """Keeps only its input for the backward pass. torch's own checkpointing imports the compiler."""
-
-    @staticmethod
-    def forward(ctx: Any, compute: Callable[[Tensor], Tensor], series: Tensor) -> Tensor:
-        ctx.compute = compute
-        ctx.save_for_backward(series)
-        return compute(series.detach())
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        series = ctx.saved_tensors[0].detach().requires_grad_()
-        with torch.enable_grad():
-            return None, torch.autograd.grad(ctx.compute(series), series, gradient)[0]
 
 
 def has_bf16(device: torch.device) -> bool:

@@ -37,11 +37,11 @@ def build(config: Mapping[str, Any], base: type[T], **extra: Any) -> T:
     cls = target_class(config, base)
     options = {key: value for key, value in config.items() if key != "_target_"} | extra
     try:
-        inspect.signature(cls).bind(**options)
-    except TypeError as error:
-        raise TsgraftError(f"{cls.__name__} does not take these options: {error}.") from None
-    try:
         return cls(**options)
+    except TypeError as error:
+        if "__init__()" not in str(error):  # a subclass passes options on, so no one signature tells
+            raise
+        raise TsgraftError(f"{cls.__name__} does not take these options: {error}.") from None
     except ValueError as error:
         if isinstance(error, TsgraftError) or not cls.__module__.startswith(("torch.", "pytorch_lightning.")):
             raise
