@@ -3,6 +3,7 @@ run: null
 output: null
 quantiles: null  # by default those of the run
 device: auto
+imports: []  # modules that hold classes of your own
 data:  # how to read the file; columns and frequency are those of the run
   path: null
   timezone: null

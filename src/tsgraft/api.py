@@ -1,18 +1,21 @@
 """The Python interface. It runs the same code as the command."""
 
 from collections.abc import Sequence
-from os import PathLike, fspath
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from omegaconf import OmegaConf
 from pytorch_lightning.utilities.seed import isolate_rng
 
 from tsgraft.core.errors import require
+from tsgraft.core.files import user_path
 from tsgraft.launch import config as configuration
+from tsgraft.launch.engine import Engine
+from tsgraft.launch.folder import flattened
 from tsgraft.launch.groups import groups
+from tsgraft.launch.imports import import_named
+from tsgraft.launch.overrides import parse, with_implied, written
 from tsgraft.pipeline import fit as fitting
 from tsgraft.pipeline import store
 from tsgraft.pipeline.forecaster import Source
@@ -20,46 +23,75 @@ from tsgraft.report.methods import ReportingForecaster
 from tsgraft.tracking.loggers import tracking
 from tsgraft.training.strategy import join_ranks
 
+_COMMAND_ONLY = {
+    "stride": "Give it to the model's score or backtest.",
+    "objective": "All validation scores are in the model's metrics.",
+    "resume": "Use `tsgraft train resume=RUN`.",
+    "hydra": "Use `tsgraft train` for run folders, sweeps and launchers.",
+}
+
 
 def fit(
-    frame: Source = None, *args: str, overrides: Sequence[str] = (), **options: Any
+    frame: Source = None,
+    *args: str,
+    overrides: Sequence[str] = (),
+    config_dir: str | PathLike[str] | None = None,
+    **options: Any,
 ) -> ReportingForecaster:
     """Fit a model on a pandas or polars frame, on a file, or on the data set that `data=` names.
 
     Overrides are the command's, as strings ("model=vae", "model.beta=0.1") or as keywords (model="vae").
     Options of the data need no prefix: horizon=28, targets=["sales"], id_column="store".
+    `config_dir` adds configs of your own, as `--config-dir` does.
     """
-    config, frame = _prepared(frame, [*args, *overrides], options)
+    if isinstance(frame, str | PathLike):
+        frame, options = None, {"data.path": frame} | options
+    engine = Engine(config_dir=user_path(config_dir) if config_dir else None)
+    require(not engine.config_dir or engine.config_dir.is_dir(), f"There is no config folder {config_dir}.")
+    config = _config(_overrides([*args, *overrides], options, frame is not None, engine), engine)
     data = fitting.load_data(config, frame)
     join_ranks()
     with tracking(config, None) as tracker:
         forecaster = fitting.fit(configuration.with_backbones(config), data, loggers=tracker.loggers)
-        tracker.log_fit(forecaster)
+        tracker.log_results(forecaster, forecaster.metrics)
     return ReportingForecaster(forecaster.fitted, forecaster.table)
 
 
 def load(folder: str | PathLike[str]) -> ReportingForecaster:
     """A saved model, or the model of a run folder."""
     with isolate_rng():
-        return ReportingForecaster(store.load(Path(folder).expanduser()))
+        return ReportingForecaster(store.load(user_path(folder)))
 
 
-def _prepared(
-    frame: Source, overrides: list[str], options: dict[str, Any]
-) -> tuple[configuration.Config, Any]:
-    if isinstance(frame, str | PathLike):
-        frame, options = None, {"data.path": frame} | options
-    overrides = overrides + [f"{key}={options.pop(key)}" for key in [*options] if key in groups()]
-    if frame is not None or {"path", "data.path"} & {*options}:
-        chosen = [text for text in overrides if text.startswith("data=")]
+def _overrides(lines: list[str], options: dict[str, Any], has_frame: bool, engine: Engine) -> list[str]:
+    """The keywords, added as the command would be given them."""
+    for key in [key for key in options if key.lstrip("+") in groups(engine.config_dir)]:
+        if not isinstance(options[key], dict):
+            lines.append(f"{key}={options[key] if isinstance(options[key], str) else written(options[key])}")
+            del options[key]
+    if has_frame or {"path", "data.path"} & {*options}:
+        chosen = [text for text in lines if text.startswith("data=")]
         require(chosen in ([], ["data=file"]), f"Pass either your own data or {chosen[:1]}, not both.")
-        overrides = ["data=file"] * (not chosen) + overrides
-    config = configuration.compose(configuration.with_implied(overrides))
-    for key, value in options.items():
-        key = f"data.{key}" if key not in config and key in config.data else key
-        value = fspath(value) if isinstance(value, PathLike) else value
+        lines = ["data=file"] * (not chosen) + lines
+    lines = with_implied(lines)
+    known = configuration.compose(lines, engine, strict=False)
+    for key, value in flattened(options).items():
         value = value.tolist() if isinstance(value, np.generic | np.ndarray | pd.Index) else value
-        configuration.check_key(config, key)
-        configuration.check_value(key, value, OmegaConf.select(config, key))
-        OmegaConf.update(config, key, configuration.literal(value))
-    return configuration.plain(config), frame
+        prefix = (
+            "data."
+            if key not in known and key in known.data
+            else "++" * key.startswith(configuration.TRAINING)
+        )
+        lines.append(f"{prefix}{key}={written(value)}")
+    return lines
+
+
+def _config(overrides: list[str], engine: Engine) -> configuration.Config:
+    composed = configuration.compose(overrides, engine)
+    given = {override.key_or_group.replace("/", ".").partition(".")[0] for override in parse(overrides)}
+    implied = {"stride": composed.stride != 1, "hydra": composed.hydra.mode is not None}
+    for key, cure in _COMMAND_ONLY.items():
+        require(key not in given and not implied.get(key), f"tsgraft.fit takes no {key} options. {cure}")
+    config = configuration.plain(composed, engine.config_dir)
+    import_named(config.pop("imports"))
+    return config

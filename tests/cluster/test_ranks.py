@@ -114,11 +114,10 @@ def test_the_python_api_refuses_to_start_ranks():
 
 
 def test_a_sweep_has_one_folder_a_job_and_survives_its_ranks_faults(tsgraft):
-    command = ["train", "-m", *FRAGILE, *SMALL, "accelerator=ddp_cpu", "hydra/launcher=joblib"]
+    command = ["train", "-m", *FRAGILE, *SMALL, "accelerator=ddp_cpu"]
     command += ["model.fault=SIGKILL,bug,SIGTERM", "hydra.sweep.dir=sweep"]
     printed = tsgraft(*command, faults=3, status=143)
-    assert "one after another" in printed
-    assert "model.fault=SIGKILL  failed: A rank ended with status -9" in printed
+    assert "model.fault=SIGKILL  failed: Its process was killed by signal 9" in printed
     assert "model.fault=bug  failed: ZeroDivisionError" in printed
     assert torch.load("sweep/2/checkpoints/last.ckpt")["global_step"] == 15
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.sweeps.running import FRAGILE, SMALL, contents
-from tsgraft.commands.train import _unused
 from tsgraft.launch.folder import RunFolder
+from tsgraft.launch.single import _unused
 
 MISTAKES = {
     "data.horizn=3": "Did you mean data.horizon",
@@ -20,6 +20,14 @@ MISTAKES = {
     "accelerator.strategy=fsdp": "not a choice",
     "accelerator=ddp_cpu accelerator.num_nodes=2": "torchrun",
     "resume=nowhere": "not a run folder",
+    "-m model=naive hydra.run.dir=run": "no effect with -m",
+    "hydra.sweeper.max_batch_size=2": "no effect without -m",
+    "search=vae setting=illness_24,illness_60": "not comparable",
+    "search=vae optimizer.lr=0.1": "would override",
+    "-m seed=0,1 +foo=1": "Nothing reads foo",
+    "logger=wandb logger.project=team/name": "cannot hold /",
+    "--model.bta=1": "no option model.bta",
+    "hydra/launcher=joblb": "joblib",
     "--multiran": "no flag",
 }
 
@@ -40,6 +48,8 @@ main(["train", "--help"])
 assert "hydra" not in sys.modules
 with contextlib.suppress(SystemExit):
     main(["train", "-m", "model=naive", "seed=0,x"])
+with contextlib.suppress(SystemExit):
+    main(["train", "+foo=1"])
 assert not {"torch", "pandas", "optuna"} & {*sys.modules}
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -90,7 +90,7 @@ def test_resuming_executes_nothing_from_the_folder(tsgraft):
     config.write_text(
         config.read_text().replace("tests.sweeps.running.Fragile", "os.mkdir\n  path: executed")
     )
-    assert "not a subclass" in tsgraft("train", "resume=run", status=2)
+    assert "neither part of this tsgraft" in tsgraft("train", "resume=run", status=2)
     assert not Path("executed").exists()
 
 

@@ -4,15 +4,14 @@ from pathlib import Path
 import optuna
 import pytest
 import yaml
-from omegaconf import OmegaConf
 
 from tests.series import seasonal
-from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, contents, findings, scores
+from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, contents, scores
 from tsgraft.launch import config
 from tsgraft.launch.folder import RunFolder
 from tsgraft.launch.groups import choices
-from tsgraft.launch.plan import values_of
-from tsgraft.launch.ranks import cores, threads_each
+from tsgraft.launch.overrides import parse, values_of
+from tsgraft.launch.ranks import threads_each
 
 SWEEP = ["train", "-m", *FRAGILE, *SMALL]
 
@@ -23,7 +22,7 @@ def test_a_failed_job_loses_no_other_and_the_same_command_does_what_is_left(tsgr
     assert "1 of 2 jobs failed:\n  0  model.fault=bug  failed: ZeroDivisionError: a bug" in printed
     assert "Traceback" in (sweep / "0/error.txt").read_text()
     finished = contents(sweep / "1")
-    assert "1 of 2 jobs are finished already" in tsgraft(*SWEEP, "model.fault=bug,null")
+    assert tsgraft(*SWEEP, "model.fault=bug,null").count("finished already") == 1
     assert contents(sweep / "1") == finished
     assert_same_run(sweep / "0", sweep / "1")
 
@@ -59,14 +58,18 @@ def test_a_recipe_can_be_a_sweep(tsgraft):
     assert found == {"season2": 3, "season2_1": 4}
 
 
-def test_a_stopped_search_ends_like_an_unbroken_one(tsgraft):
+def test_a_stopped_search_is_continued_and_extended(tsgraft):
     command = [*SWEEP, "hydra/sweeper=optuna", "model.lr=tag(log,interval(0.001,0.1))", "model.fault=SIGTERM"]
     command += ["objective=val/mae", "hydra.sweeper.sampler.n_startup_trials=2"]
-    tsgraft(*command, "hydra.sweeper.n_trials=3", "hydra.sweep.dir=whole")
+    tsgraft(*command, "hydra.sweeper.n_trials=2", "hydra.sweep.dir=whole")
+    tsgraft(*command, "hydra.sweeper.n_trials=2", "hydra.sweep.dir=broken", faults=1, status=143)
     tsgraft(*command, "hydra.sweeper.n_trials=2", "hydra.sweep.dir=broken")
     tsgraft(*command, "hydra.sweeper.n_trials=3", "hydra.sweep.dir=broken", faults=1, status=143)
     tsgraft(*command, "hydra.sweeper.n_trials=3", "hydra.sweep.dir=broken")
-    for number in range(3):
+    assert "Best of 3 trials" in tsgraft(*command, "hydra.sweeper.n_trials=3", "hydra.sweep.dir=broken")
+    assert len(RunFolder.all_under(Path("broken"))) == 3
+    assert len(list(Path("broken/2/logs").iterdir())) == 2  # the open trial was resumed
+    for number in range(2):
         assert_same_run(f"broken/{number}", f"whole/{number}")
     errors = [scores(f"broken/{number}")["val/mae"] for number in range(3)]
     assert len(set(errors)) == 3
@@ -75,6 +78,23 @@ def test_a_stopped_search_ends_like_an_unbroken_one(tsgraft):
     assert yaml.safe_load(Path("broken/optimization_results.yaml").read_text())["best_value"] == min(errors)
     with Path("broken/leaderboard.csv").open() as file:
         assert [float(row["val/mae"]) for row in csv.DictReader(file)] == sorted(errors)
+
+
+@pytest.mark.parametrize("faults", [1, 3])
+def test_a_failed_trial_counts_and_ends_no_other(tsgraft, faults):
+    options = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "model.lr=interval(0.001,0.1)"]
+    assert f"{faults} of 3 jobs failed" in tsgraft(
+        *SWEEP, *options, "model.fault=bug", faults=faults, status=1
+    )
+
+
+def test_a_search_on_a_changed_file_is_a_new_study(tsgraft):
+    command = ["train", "search=context", "model=naive", "data.path=sales.csv", "data.context=16,32"]
+    for seed in range(2):
+        seasonal(channels=1, seed=seed).to_csv("sales.csv", index=False)
+        tsgraft(*command, "hydra.sweeper.n_trials=3", "hydra.sweep.dir=sweep")
+    assert [study.n_trials for study in optuna.get_all_study_summaries("sqlite:///sweep/study.db")] == [3, 3]
+    assert len(RunFolder.all_under(Path("sweep"))) <= 4  # a repeated proposal is not fitted again
 
 
 def test_a_search_across_horizons_is_refused(tsgraft):
@@ -86,11 +106,9 @@ def test_a_search_across_horizons_is_refused(tsgraft):
 def test_each_search_space_names_real_options(name):
     composed = config.compose([f"search={name}"])
     assert composed.hydra.sweeper.params
-    for override in config.parse([f"{key}={space}" for key, space in composed.hydra.sweeper.params.items()]):
-        key = override.key_or_group
-        config.check_key(composed, key)
-        for value in config.parse(values_of(override)):
-            config.check_value(key, value.value(), OmegaConf.select(composed, key))
+    space = parse([f"{key}={values}" for key, values in composed.hydra.sweeper.params.items()])
+    for end in (0, -1):
+        config.compose([f"search={name}", *(values_of(override)[end] for override in space)])
 
 
 def test_processes_share_the_cores_unless_told_otherwise(monkeypatch):
@@ -99,20 +117,3 @@ def test_processes_share_the_cores_unless_told_otherwise(monkeypatch):
     assert [threads_each(count) for count in (1, 3, 40)] == [16, 5, 1]
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert threads_each(3) == 2
-
-
-def test_joblib_survives_sigkill_and_shares_the_cores(tsgraft, monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    options = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "trainer.checkpoint_every_s=0"]
-    tsgraft(*SWEEP, *options, "model.fault=SIGKILL,null", "hydra.sweep.dir=sweep", faults=1)
-    assert not list(Path("fuses").iterdir())
-    assert_same_run("sweep/0", "sweep/1")
-    assert findings("sweep/1")["threads"] == max(1, cores() // 2)
-
-
-def test_submitit_reports_a_killed_job_and_finishes_the_other(tsgraft):
-    options = ["hydra/launcher=submitit_local", "hydra.sweep.dir=sweep"]
-    printed = tsgraft(*SWEEP, *options, "model.fault=SIGKILL,null", faults=1, status=1)
-    assert "model.fault=SIGKILL  failed: Job" in printed
-    tsgraft("train", "resume=sweep/0")
-    assert_same_run("sweep/0", "sweep/1")

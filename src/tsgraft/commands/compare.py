@@ -10,9 +10,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from tsgraft.commands.options import read_options
 from tsgraft.core.errors import require
-from tsgraft.core.files import replacing, write_table
+from tsgraft.core.files import output_path, user_path, write_table, write_text
+from tsgraft.launch.config import options_of
 from tsgraft.launch.folder import RunFolder
 from tsgraft.tracking.leaderboard import Board, Run, leaderboards
 
@@ -21,23 +21,26 @@ _UNBOUNDED = 1000  # columns: a wrapped table hides digits
 
 
 def compare(arguments: list[str]) -> None:
-    roots = [text for text in arguments if "=" not in text or Path(text).is_dir()]
-    options = read_options([text for text in arguments if text not in roots], by=None, output=None)
+    roots = [text for text in arguments if "=" not in text or user_path(text).is_dir()]
+    options = options_of("compare", [text for text in arguments if text not in roots])
     require(roots, "Say which runs to compare: tsgraft compare FOLDER")
+    found: dict[Path, RunFolder] = {}
     for root in roots:
-        require(Path(root).is_dir(), f"{root} is not a folder. Give a sweep's, or any that holds runs.")
-    folders = list({f.path.resolve(): f for root in roots for f in RunFolder.all_under(Path(root))}.values())
-    for folder in folders:
+        require(user_path(root).is_dir(), f"{root} is not a folder. Give a sweep's, or any that holds runs.")
+        found |= {folder.path.resolve(): folder for folder in RunFolder.all_under(Path(root).expanduser())}
+    for folder in found.values():
         if not folder.finished:
             print(f"Left out {folder.path}: {folder.error or 'it is not finished.'}")
-    finished = [folder for folder in folders if folder.finished]
+    finished = [folder for folder in found.values() if folder.finished]
     require(finished, f"There is no finished run in {', '.join(roots)}.")
-    publish(finished, Path(options["output"] or roots[0]), options["by"])
+    publish(finished, user_path(options["output"] or roots[0]), options["by"])
 
 
 def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) -> None:
     """Print the boards, and write them to `place` as CSV and Markdown."""
     boards = leaderboards([_entry(folder) for folder in folders], by)
+    reads = [run.options.get("data.path") for board in boards for entry in board.entries for run in entry]
+    csv, markdown = (output_path(place / f"leaderboard.{suffix}", reads) for suffix in ("csv", "md"))
     console = Console(markup=False, emoji=False, highlight=False, width=_UNBOUNDED)
     for board in boards:
         header, *rows = board.cells()
@@ -49,10 +52,9 @@ def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) ->
     import pandas as pd
 
     frame = pd.DataFrame([record for board in boards for record in board.records()], dtype=object)
-    write_table(frame, place / "leaderboard.csv")
-    with replacing(place / "leaderboard.md") as temporary:
-        temporary.write_text("\n".join(map(_markdown, boards)), encoding="utf-8")
-    print(f"Leaderboard: {place / 'leaderboard.csv'} and leaderboard.md")
+    write_table(frame, csv)
+    write_text("\n".join(map(_markdown, boards)), markdown)
+    print(f"Leaderboard: {csv} and {markdown.name}")
 
 
 def _entry(folder: RunFolder) -> Run:
@@ -60,9 +62,8 @@ def _entry(folder: RunFolder) -> Run:
     shown = (*_GROUPS, *record.get("swept", []))
     choices = {group: name for group, name in job.choices.items() if group in shown}
     options = {key: _text(value) for key, value in (choices | job.identity).items() if key != "seed"}
-    typed = frozenset(text.lstrip("+").partition("=")[0] for text in job.overrides)
     config, problem = job.config, (record.get("problem"), job.config["stride"])
-    return Run(folder.path, config["seed"], options, typed, problem, config["objective"], folder.metrics)
+    return Run(folder.path, config["seed"], options, job.typed, problem, config["objective"], folder.metrics)
 
 
 def _text(value: Any) -> str:

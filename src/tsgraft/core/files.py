@@ -1,9 +1,9 @@
-"""Writing files so that a failure never leaves half of one."""
+"""Writing files, so that a failure never leaves half of one and nothing of the user's is lost."""
 
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,28 +14,75 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+RUN_RECORD = ".hydra/run.json"
+_OUTPUTS = ".outputs"  # lists the files in a model's or run's folder that were asked for as outputs
+
+
+def user_path(typed: Any, base: Path | None = None) -> Path:
+    """An absolute path from one that a user gave, with `~` and relative to `base` or the working directory."""
+    return (base or Path.cwd()) / os.path.expanduser(str(typed))  # noqa: PTH111 (Path raises on ~nobody_here)
+
+
+def check_not_read(outputs: Iterable[Path], reads: Iterable[Any]) -> None:
+    """Refuse to write a file that is read, under any of its names. `reads` may hold None."""
+    sources = [path for path in map(user_path, filter(None, reads)) if path.exists()]
+    for output in outputs:
+        for source in sources:
+            same = output.resolve().exists() and output.resolve().samefile(source)
+            require(not same, f"Writing {output} would overwrite the input {source}. Choose another name.")
+
+
+def output_path(typed: Any, reads: Iterable[Any] = ()) -> Path:
+    """Where to write a file that a user asked for. In a model's or run's folder only an earlier output is replaced."""
+    path = user_path(typed)
+    check_not_read([path], reads)
+    for file in {path.resolve(), path.parent.resolve() / path.name}:  # a link has two places
+        if folder := next(filter(_holds_run_or_model, file.parents), None):
+            listing, name = folder / _OUTPUTS, file.relative_to(folder).as_posix()
+            earlier = listing.read_text(encoding="utf-8").splitlines() if listing.is_file() else []
+            if name not in earlier:
+                require(
+                    not file.exists(),
+                    f"Writing {path} would overwrite a file of the model or run in {folder}. Choose another name.",
+                )
+                write_text("".join(f"{line}\n" for line in [*earlier, name]), listing)
+    return path
+
+
+def _holds_run_or_model(folder: Path) -> bool:
+    is_model = (folder / "model.json").is_file() and any(folder.glob("*.safetensors"))
+    return is_model or (folder / RUN_RECORD).is_file()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary path beside `path`, which takes its place once it is written."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a fault of the file system into a message."""
+    try:
+        yield
     except OSError as error:
         raise TsgraftError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from None
 
 
-def write_json(content: Any, path: Path) -> None:
+def write_text(text: str, path: Path) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(
-            json.dumps(_finite(content), indent=1, ensure_ascii=False) + "\n", encoding="utf-8"
-        )
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(content: Any, path: Path) -> None:
+    write_text(json.dumps(_finite(content), indent=1, ensure_ascii=False) + "\n", path)
 
 
 def _finite(content: Any) -> Any:

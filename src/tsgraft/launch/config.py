@@ -7,21 +7,22 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
-from hydra.errors import HydraException, OverrideParseException
-from hydra.types import RunMode
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from tsgraft.core.errors import TsgraftError, require, require_choice, require_levels, require_number, unknown
+from tsgraft.launch.engine import Engine, resolved
 from tsgraft.launch.groups import choices, groups
+from tsgraft.launch.overrides import parse
 
-SEARCH_PATH = "pkg://tsgraft.conf"
 Config = dict[str, Any]
+TRAIN = Engine()
+TRAINING = ("trainer", "optimizer", "scheduler", "callbacks")
+# The classes that these describe refuse a key that they do not take.
+_OPEN = ("hydra", "data", "model", "backbone", *TRAINING)
 _MAY_BE_AUTO = ("model.season", "accelerator.devices")
 # Options that would otherwise fail late, or deep inside a library.
 _RULES: dict[str, Callable[[str, Any], None]] = {
@@ -35,123 +36,66 @@ _RULES: dict[str, Callable[[str, Any], None]] = {
     "quantiles": lambda key, value: require_levels(value),
     "accelerator.precision": partial(require_choice, choices=("auto", "fp32", "bf16")),
     "model.hold": partial(require_choice, choices=(None, "encoder", "decoder")),
+    "logger.kind": partial(require_choice, choices=("auto", "csv", "tensorboard", "wandb")),
+    "logger.project": lambda key, value: require(
+        not re.search(r"[/\\#?%:]", str(value)),
+        f"{key} cannot hold / \\ # ? % or :. A team is logger.entity.",
+    ),
 }
 
 
-def parse(overrides: Sequence[str]) -> list[Override]:
-    """Hydra's grammar, but a path or column name with accents or brackets needs no second pair of quotes."""
-    parser, parsed = OverridesParser.create(), []
-    for text in overrides:
-        key, equals, value = text.partition("=")
-        require(
-            equals or key.startswith("~"),
-            f"Cannot read {text!r}: options are written key=value, such as data.horizon=28.",
-        )
-        is_list = value.startswith("[") and value.endswith("]")
-        quoted = (
-            f"[{','.join(_quoted(item.strip()) for item in value[1:-1].split(','))}]"
-            if is_list
-            else _quoted(value)
-        )
-        for attempt in (text, f"{key}={quoted}"):
-            try:
-                parsed += parser.parse_overrides([attempt])
-                break
-            except OverrideParseException:
-                continue
-        else:
-            raise TsgraftError(f"Cannot read {text!r}: {key!r} is not the name of an option.")
-    return parsed
-
-
-def _quoted(text: str) -> str:
-    return QuotedString(text, Quote.single).with_quotes()
-
-
-def with_implied(overrides: Sequence[str]) -> list[str]:
-    """The overrides as Hydra takes them; `data.path=` alone implies `data=file`."""
+def compose(overrides: Sequence[str], engine: Engine = TRAIN, strict: bool = True) -> DictConfig:
+    """The checked config, with Hydra's own under `hydra`. If `strict`, each key must have a reader."""
     parsed = parse(overrides)
-    keys = {override.key_or_group for override in parsed}
-    return ["data=file"] * ("data.path" in keys and "data" not in keys) + [str(o.input_line) for o in parsed]
-
-
-def compose(overrides: Sequence[str], name: str = "train", search_dir: str | None = None) -> DictConfig:
-    """The checked config, with Hydra's own under `hydra`. Hydra's global state is not touched."""
-    loader, parsed = _loader(search_dir), parse(overrides)
-    for override in parsed:
-        _check_choice(loader, override)
-    selections = [str(o.input_line) for o in parsed if loader.repository.group_exists(o.key_or_group)]
     try:
-        config = loader.load_configuration(
-            name, [str(o.input_line) for o in parsed], RunMode.RUN, from_shell=True
-        )
-    except (HydraException, OmegaConfBaseException) as error:
-        if len(selections) < len(parsed):
-            _check_keys(
-                compose(selections, name, search_dir), [o for o in parsed if o.input_line not in selections]
-            )
-        raise TsgraftError(" ".join(str(error).split())) from None
-    if changed := [
-        o for o in parsed if o.input_line not in selections and not o.key_or_group.startswith("hydra")
-    ]:
-        defaults = _defaults(tuple(selections), name, search_dir and str(Path(search_dir).resolve()))
-        for override in changed:
-            key = override.key_or_group
-            check_value(
-                key,
-                OmegaConf.select(config, key, throw_on_resolution_failure=False),
-                OmegaConf.select(defaults, key),
-            )
+        config = engine.compose([str(override.input_line) for override in parsed])
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        _find_mistake(parsed, engine)
+        raise TsgraftError(" ".join(f"{error} {error.__cause__ or ''}".split())) from None
+    chosen = [o for o in parsed if o.key_or_group in ("hydra.searchpath", *config.hydra.runtime.choices)]
+    changed = [o.key_or_group for o in parsed if o not in chosen and not o.is_hydra_override()]
+    for key in changed:
+        default = OmegaConf.select(_defaults(engine, *(str(o.input_line) for o in chosen)), key, default=None)
+        _check_value(key, OmegaConf.select(config, key, throw_on_resolution_failure=False), default)
+    if strict:
+        _check_all_is_read(config, changed, engine)
     return config
 
 
 @cache  # the jobs of a sweep mostly share them
-def _defaults(selections: tuple[str, ...], name: str, search_dir: str | None) -> DictConfig:
-    return _loader(search_dir).load_configuration(name, list(selections), RunMode.RUN)
+def _defaults(engine: Engine, *selections: str) -> DictConfig:
+    return engine.compose(selections)
 
 
-def _loader(search_dir: str | None) -> ConfigLoaderImpl:
-    search_path = create_config_search_path(SEARCH_PATH)
-    if search_dir:
-        search_path.prepend("command-line", f"file://{Path(search_dir).resolve()}", SearchPathQuery("schema"))
-    return ConfigLoaderImpl(search_path)
-
-
-def check_choices(overrides: Sequence[str], search_dir: str | None = None) -> None:
-    """The part of `compose`'s checks that costs next to nothing."""
-    loader = _loader(search_dir)
-    for override in parse(overrides):
-        _check_choice(loader, override)
-
-
-def _check_choice(loader: ConfigLoaderImpl, override: Override) -> None:
-    group, value = override.key_or_group, override.value()
-    if loader.repository.group_exists(group) and not override.is_delete() and not isinstance(value, list):
-        known = loader.get_group_options(group)
-        require(not override.is_sweep_override(), f"{override.input_line} asks for several runs: add -m.")
-        require(
-            value is None or value in known, unknown(f"{group}={value} is not a choice", str(value), known)
-        )
-
-
-def _check_keys(config: DictConfig, overrides: Sequence[Override]) -> None:
+def _find_mistake(overrides: Sequence[Override], engine: Engine) -> None:
+    """Hydra's own messages do not say what was probably meant."""
+    selections = [
+        o for o in overrides if o.key_or_group in groups(engine.config_dir) or "/" in o.key_or_group
+    ]
     for override in overrides:
+        key, value = override.key_or_group, override.value()
         require(
             not override.is_sweep_override(),
             f"{override.input_line} asks for several runs: add -m, or write a list as [a,b].",
         )
-        if not override.is_add():
-            check_key(config, override.key_or_group)
+        if known := choices(key, engine.config_dir):
+            for name in filter(None, value if isinstance(value, list) else [value]):
+                require_choice(key, name, known)
+    if others := [
+        o.key_or_group for o in overrides if o not in selections and not (o.is_add() or o.is_force_add())
+    ]:
+        config = compose([str(override.input_line) for override in selections], engine, strict=False)
+        for key in others:
+            _check_key(config, key)
 
 
-def check_key(config: DictConfig, key: str) -> None:
+def _check_key(config: DictConfig, key: str) -> None:
     known = [name for name in _keys(config) if not name.startswith("hydra") or key.startswith("hydra")]
-    parent = key.rpartition(".")[0]
-    siblings = [name for name in known if name.rpartition(".")[0] == parent]
+    siblings = [name for name in known if name.rpartition(".")[0] == key.rpartition(".")[0]]
     endings = [name for name in known if name.endswith(f".{key}")]
     require(
         key in known,
-        unknown(f"There is no option {key}", (endings or [key])[0], siblings + endings or [*groups()]),
+        unknown(f"There is no option {key}", (endings or [key])[0], siblings + endings or groups()),
     )
 
 
@@ -163,55 +107,69 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
             yield from _keys(value, f"{prefix}{key!s}.")
 
 
-def check_value(key: str, value: Any, default: Any) -> None:
+def _check_value(key: str, value: Any, default: Any) -> None:
     """A value must be of its default's kind. What a null default allows is checked where it is used."""
     if key in _RULES:
         if value is not None or default is not None:
             _RULES[key](key, value)
-        return
-    if isinstance(default, DictConfig):
+    elif isinstance(default, DictConfig):
         require(
-            isinstance(value, dict | DictConfig),
+            isinstance(value, DictConfig),
             f"{key} is a group of options: set one, as in {key}.{next(iter(default), 'x')!s}=...",
         )
-    # The data's options are checked when it is read, and null there means "work it out".
-    if (value == "auto" and key in _MAY_BE_AUTO) or (value is None and key.startswith(("data.", "hydra"))):
-        return
-    if isinstance(default, bool):
+    elif (value == "auto" and key in _MAY_BE_AUTO) or (value is None and key.startswith("data.")):
+        return  # the data's options are checked when it is read, and null there means "work it out"
+    elif isinstance(default, bool):
         require(isinstance(value, bool), f"{key} must be true or false, not {value!r}.")
     elif isinstance(default, int | float):
         require_number(key, value, 0 if default >= 0 else -math.inf, whole=isinstance(default, int))
 
 
-def plain(config: DictConfig) -> Config:
-    """The job's resolved config as plain values."""
+def _check_all_is_read(config: DictConfig, changed: Sequence[str], engine: Engine) -> None:
+    logger = ["logger=wandb"] * (OmegaConf.select(config, "logger.kind") == "wandb")
+    known = {*_keys(_defaults(TRAIN if engine.primary_in_dir else engine, *logger))}
+    for key in _keys(config):
+        parent, _, name = key.rpartition(".")
+        if key not in known and parent in ("", *known) and parent.partition(".")[0] not in _OPEN:
+            used = re.search(rf"\$\{{([\w.]+:)?({re.escape(key)}|\.+{re.escape(name)})\b", str(config))
+            require(used, f"Nothing reads {key}. Remove it; `--cfg job` shows the options.")
+    for key in changed:
+        if key in ("optimizer.lr", "optimizer.weight_decay") and OmegaConf.select(config, key) is not None:
+            for own in (key.replace("optimizer", f"model.{part}") for part in ("descent", "growth")):
+                require(own not in changed, f"{key} would override {own}. Give only one of them.")
+
+
+def plain(config: DictConfig, config_dir: Path | None = None) -> Config:
+    """The job's resolved config. It takes in companions from `config_dir`, so that it stands without that folder."""
     try:
-        job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        return OmegaConf.to_container(job, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+        values = resolved(config)
     except OmegaConfBaseException as error:
         raise TsgraftError(" ".join(str(error).split())) from None
+    known = choices("backbone", config_dir)
+    for key in ("adapt", "companions"):
+        names = values.get("model", {}).get(key, [])
+        require(isinstance(names, list), f"model.{key} must be a list, such as [ttm] or [], not {names}.")
+        for name in names:
+            require(name in known, unknown(f"{name} in model.{key} is not a backbone", str(name), known))
+            if key == "companions" and name not in choices("backbone"):
+                values.setdefault("own_backbones", {})[name] = _backbone(name, config_dir)
+    return values
 
 
-def literal(value: Any) -> Any:
-    """A Python value for a config, in which text that looks like `${this}` stays text."""
-    if isinstance(value, list | tuple):
-        return [literal(item) for item in value]
-    if isinstance(value, dict):
-        return {key: literal(item) for key, item in value.items()}
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+def options_of(command: str, arguments: Sequence[str]) -> Config:
+    """The options of a command other than train."""
+    require(not any(o.is_hydra_override() for o in parse(arguments)), "Only train takes hydra options.")
+    return plain(compose(arguments, Engine(command)))
+
+
+def _backbone(name: str, config_dir: Path | None = None) -> Config:
+    return plain(compose([f"backbone={name}"], Engine(config_dir=config_dir)))["backbone"]
 
 
 def with_backbones(config: Config) -> Config:
     """What a fit takes: the options of `backbone` and of the model's companions, as the list `backbones`."""
-    model = dict(config["model"])
-    for key in ("adapt", "companions"):
-        names = model.get(key, [])
-        require(isinstance(names, list), f"model.{key} must be a list, such as [ttm] or [], not {names}.")
-        for name in names:
-            known = choices("backbone")
-            require(name in known, unknown(f"{name} in model.{key} is not a backbone", str(name), known))
-    backbones = [config["backbone"]]
+    model, backbones = dict(config["model"]), [config["backbone"]]
     for name in model.pop("companions", []):
-        if (options := plain(compose([], f"backbone/{name}"))["backbone"]) not in backbones:
+        if (options := config.get("own_backbones", {}).get(name) or _backbone(name)) not in backbones:
             backbones.append(options)
     return config | {"model": model, "backbones": backbones}

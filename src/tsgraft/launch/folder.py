@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import os
 import secrets
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,16 @@ from filelock import FileLock, Timeout
 
 from tsgraft.core import __version__
 from tsgraft.core.errors import TsgraftError, require
-from tsgraft.core.files import replacing, write_json
+from tsgraft.core.files import RUN_RECORD, check_not_read, write_json, write_text, writing
 
-CHECKPOINT = Path("checkpoints/last.ckpt")
-_CONFIG, _RECORD, _LOCK, _ERROR = ".hydra/config.yaml", ".hydra/run.json", ".hydra/lock", "error.txt"
+FORMAT = 2
+CHECKPOINT, CACHE = Path("checkpoints/last.ckpt"), Path(".hydra/cache")
+_CONFIG, _LOCK, _ERROR = ".hydra/config.yaml", ".hydra/lock", "error.txt"
 _RESULTS = ("metrics.json", "scores.json", "forecast.csv", "report.html", "model", CHECKPOINT)
 # Options that say where and how a run is carried out, and not what it computes.
-_INCIDENTAL = ("logger.", "objective", "resume", "trainer.checkpoint_every_s", "accelerator.")
+_INCIDENTAL = ("logger", "objective", "resume", "trainer.checkpoint_every_s", "accelerator")
+_GAIN_DEFAULTS = ("model.", "data.", "backbone.", "calibration.")
+_DEFAULTS_OF_FORMAT_1 = {"growth": 128, "descent": 64}  # batch sizes that are now worked out
 
 
 @dataclass(frozen=True)
@@ -36,13 +41,21 @@ class Job:
     @property
     def identity(self) -> dict[str, Any]:
         """Two jobs with the same identity are the same run."""
-        options = flattened(self.config)
-        kept = {key: options[key] for key in options if "precision" in key or not key.startswith(_INCIDENTAL)}
-        return kept | {"the content of data.path": self.file_digest}
+        options = flattened(self.config) | {"the content of data.path": self.file_digest}
+        return {key: value for key, value in options.items() if value is not None and not is_incidental(key)}
+
+    @property
+    def typed(self) -> list[str]:
+        """The keys that were overridden."""
+        return [text.lstrip("+~").partition("=")[0] for text in self.overrides]
 
     def settings(self, keys: Collection[str]) -> list[str]:
         """The overrides of those keys."""
-        return [text for text in self.overrides if text.lstrip("+").partition("=")[0] in keys]
+        return [text for key, text in zip(self.typed, self.overrides, strict=True) if key in keys]
+
+
+def is_incidental(key: str) -> bool:
+    return key.startswith(_INCIDENTAL) and key != "accelerator.precision"
 
 
 def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -50,6 +63,11 @@ def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in tree.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
+
+
+def _new_id() -> str:
+    """A W&B sweep's agent has chosen the run's already."""
+    return ("WANDB_SWEEP_ID" in os.environ and os.environ.get("WANDB_RUN_ID")) or secrets.token_hex(6)
 
 
 def short_hash(content: Any) -> str:
@@ -62,14 +80,14 @@ class RunFolder:
 
     @classmethod
     def all_under(cls, root: Path) -> list["RunFolder"]:
-        paths = [record.parent.parent for record in root.rglob(_RECORD)]
+        paths = [record.parent.parent for record in root.rglob(RUN_RECORD)]
         return [
             cls(path) for path in sorted(paths, key=lambda path: (path.parent, len(path.name), path.name))
         ]
 
     @property
     def holds_run(self) -> bool:
-        return (self.path / _RECORD).is_file()
+        return (self.path / RUN_RECORD).is_file()
 
     @property
     def finished(self) -> bool:
@@ -82,16 +100,32 @@ class RunFolder:
     @property
     def job(self) -> Job:
         # Plain YAML, so that nothing in a saved file is resolved or called.
-        config, record = self._read(_CONFIG, yaml.safe_load), self.record
-        return Job(config, record["choices"], record["overrides"], record["file_digest"])
+        config, record = self._read(_CONFIG, partial(yaml.load, Loader=yaml.CSafeLoader)), self.record
+        job = Job(config, record["choices"], record["overrides"], record["file_digest"])
+        for part, size in _DEFAULTS_OF_FORMAT_1.items() if self.format == 1 else ():
+            options = config["model"].get(part, {})
+            if options.get("batch_size") == size and f"model.{part}.batch_size" not in job.typed:
+                del options["batch_size"]
+        return job
+
+    @property
+    def format(self) -> int:
+        found = self.record.get("format", 1)
+        require(found in (1, FORMAT), f"{self.path} is a run of format {found}. Upgrade tsgraft.")
+        return found
 
     @property
     def record(self) -> dict[str, Any]:
-        return self._read(_RECORD, json.loads)
+        return self._read(RUN_RECORD, json.loads)
 
     @property
     def metrics(self) -> dict[str, Any]:
         return self._read("metrics.json", json.loads)
+
+    @property
+    def score(self) -> float | None:
+        """Its objective, once there is one."""
+        return self.metrics.get(self.job.config["objective"]) if self.finished else None
 
     @property
     def error(self) -> str | None:
@@ -109,6 +143,16 @@ class RunFolder:
         )
         return content
 
+    def differences(self, job: Job) -> list[str]:
+        """The options in which `job` is another run. A default that the config gained since format 1 is none."""
+        held = self.job
+        before, now = held.identity, job.identity
+        changed = [key for key in before | now if before.get(key) != now.get(key)]
+        if self.record.get("first_format", 1) == FORMAT:
+            return changed
+        counted = {*flattened(held.config), *job.typed}
+        return [key for key in changed if key in counted or not key.startswith(_GAIN_DEFAULTS)]
+
     def check_free_for(self, job: Job) -> None:
         """Refuse a job that would take over or mix with the results of another."""
         if not self.holds_run:
@@ -120,8 +164,7 @@ class RunFolder:
             return
         if self.error and not self.has_results:
             return  # it ended with nothing to lose
-        held, asked = self.job.identity, job.identity
-        changed = [key for key in held | asked if held.get(key) != asked.get(key)]
+        changed = self.differences(job)
         require(
             not changed,
             f"{self.path} holds another run, which differs in {', '.join(changed[:4])}. Choose another, or delete it.",
@@ -129,28 +172,34 @@ class RunFolder:
 
     def assign(self, job: Job, **fields: Any) -> None:
         """Write down the job, so that any process can carry it out from the folder alone."""
+        check_not_read([self.path / name for name in (*_RESULTS, _ERROR)], [job.config["data"].get("path")])
         with self.locked():
-            record = self.record if self.has_results else {"id": secrets.token_hex(6)}
-            self._write(_CONFIG, yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True))
-            self._write(".hydra/overrides.yaml", yaml.safe_dump(job.overrides, allow_unicode=True))
+            record = self.record if self.has_results else {"id": _new_id(), "first_format": FORMAT}
+            if self.has_results and self.format == 1:
+                self._set_checkpoint_aside()
+            write_text(yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True), self.path / _CONFIG)
+            write_text(yaml.safe_dump(job.overrides, allow_unicode=True), self.path / ".hydra/overrides.yaml")
             asked = {name: getattr(job, name) for name in ("choices", "overrides", "file_digest")}
-            write_json(record | asked | fields | {"tsgraft": __version__}, self.path / _RECORD)
+            stamp = {"format": FORMAT, "tsgraft": __version__}
+            write_json(record | asked | fields | stamp, self.path / RUN_RECORD)
             self.clear_error()
 
+    def _set_checkpoint_aside(self) -> None:
+        old = self.path / CHECKPOINT
+        if old.exists():
+            aside = old.replace(old.with_name("format_1.ckpt"))
+            print(f"An earlier tsgraft began this run, so it starts again. Its checkpoint is now {aside}.")
+
     def note(self, **fields: Any) -> None:
-        write_json(self.record | fields, self.path / _RECORD)
+        write_json(self.record | fields, self.path / RUN_RECORD)
 
     def fail(self, cause: str, details: str = "") -> None:
         """The first rank to fail knows the cause; the others only see it vanish."""
         if self.error is None:
-            self._write(_ERROR, f"{' '.join(cause.split())}\n{details}")
+            write_text(f"{' '.join(cause.split())}\n{details}", self.path / _ERROR)
 
     def clear_error(self) -> None:
         (self.path / _ERROR).unlink(missing_ok=True)
-
-    def _write(self, name: str, text: str) -> None:
-        with replacing(self.path / name) as temporary:
-            temporary.write_text(text, encoding="utf-8")
 
     def discard(self) -> None:
         with suppress(TsgraftError), self.locked():
@@ -159,11 +208,10 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system drops the lock with its process, so a killed run leaves none."""
-        try:
-            held = FileLock(self.path / _LOCK).acquire(timeout=0)
-        except Timeout:
-            raise TsgraftError(f"Another process is training {self.path}. Wait for it, or stop it.") from None
-        except OSError as error:
-            raise TsgraftError(f"Cannot write {self.path}: {error.strerror}. Choose another place.") from None
+        with writing(self.path):
+            try:
+                held = FileLock(self.path / _LOCK).acquire(timeout=0)
+            except Timeout:
+                raise TsgraftError(f"Another process is training {self.path}. Wait, or stop it.") from None
         with held:
             yield

@@ -1,17 +1,18 @@
-"""The config groups that ship with the package, listed without importing Hydra."""
+"""The config groups of the package and of a user's folder, listed without importing Hydra."""
 
 from importlib.resources import files
+from pathlib import Path
 
-CONF = files("tsgraft.conf")
+CONF = Path(str(files("tsgraft.conf")))
 
 
-def groups() -> list[str]:
+def groups(config_dir: Path | None = None) -> list[str]:
     return sorted(
-        item.name for item in CONF.iterdir() if item.is_dir() and item.name not in ("__pycache__", "hydra")
+        {file.parent.name for root in filter(None, (CONF, config_dir)) for file in root.glob("*/*.yaml")}
     )
 
 
-def choices(group: str) -> list[str]:
+def choices(group: str, config_dir: Path | None = None) -> list[str]:
     return sorted(
-        item.name.removesuffix(".yaml") for item in (CONF / group).iterdir() if item.name.endswith(".yaml")
+        {file.stem for root in filter(None, (CONF, config_dir)) for file in (root / group).glob("*.yaml")}
     )

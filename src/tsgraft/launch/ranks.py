@@ -27,8 +27,10 @@ def threads_each(processes: int) -> int:
 def run_ranks(count: int, work: Callable[..., object], *arguments: Any) -> int:
     """Call `work` in `count` new processes that form one group, and return the first bad exit status or 0."""
     # The server imports Lightning once for a whole sweep, and has no threads or CUDA state that a fork could break.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["pytorch_lightning"])
+    method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+    context: Any = multiprocessing.get_context(method)
+    if method == "forkserver":
+        context.set_forkserver_preload(["pytorch_lightning"])
     with tempfile.TemporaryDirectory() as meeting:
         group = {"WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count, RENDEZVOUS: Path(meeting, "store").as_uri()}
         if sys.platform == "linux":
@@ -43,7 +45,7 @@ def run_ranks(count: int, work: Callable[..., object], *arguments: Any) -> int:
             running = {process.sentinel: process for process in processes}
             while running:
                 for sentinel in wait(list(running)):
-                    ended = running.pop(sentinel)  # type: ignore[arg-type]
+                    ended = running.pop(sentinel)
                     ended.join()
                     if ended.exitcode:
                         return ended.exitcode

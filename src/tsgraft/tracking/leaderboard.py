@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tsgraft.core.errors import require
+from tsgraft.core.errors import require, unknown
 
 OBJECTIVES = ("val/mse", "val/mae", "val/pinball", "val/crps", "val/ece", "val/rmse_raw", "val/mae_raw")
 _SHOWN = ("test/mse", "test/mae", "test/pinball", "test/coverage_80", "time/fit_cpu_s")
@@ -19,7 +19,7 @@ class Run:
     path: Path
     seed: int
     options: dict[str, str]  # all that decides the result, except the seed
-    typed: frozenset[str]  # the keys that were overridden
+    typed: list[str]  # the keys that were overridden
     problem: Hashable  # equal where runs are scored on the same values and windows
     objective: str
     metrics: dict[str, float | None]
@@ -56,11 +56,15 @@ class Board:
         return [[*plain, *scores, "runs"], *rows]
 
 
+def require_objective(key: str, name: Any) -> None:
+    require(name in OBJECTIVES, unknown(f"{key}={name} is not a validation score", str(name), OBJECTIVES))
+
+
 def leaderboards(runs: Sequence[Run], by: str | None = None) -> list[Board]:
     """One board for each data set, horizon and split."""
     objectives = {run.objective for run in runs}
     by = by or (objectives.pop() if len(objectives) == 1 else OBJECTIVES[0])
-    require(by in OBJECTIVES, f"by={by} is not a validation score. The choices are: {', '.join(OBJECTIVES)}.")
+    require_objective("by", by)
     groups = _grouped(runs, lambda run: run.problem)
     apart = [key for key in _differing(runs) if key.startswith(("data.", "stride"))]
     titles = [_title(group, apart) for group in groups]

@@ -1,21 +1,23 @@
 """The `logger` options, as Lightning loggers that live as long as one run."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pytorch_lightning import LightningModule
 from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
 from pytorch_lightning.utilities.rank_zero import rank_zero_only
 
+from tsgraft.core.building import target_class
 from tsgraft.core.distributed import rank
-from tsgraft.core.errors import require
 
 if TYPE_CHECKING:
-    from tsgraft.pipeline.fit import Outcome
     from tsgraft.pipeline.forecaster import Forecaster
 
+Figures = Callable[[], dict[str, Any]]  # drawn only for a logger that shows them
 _WITHOUT_RUN_FOLDER = Path("outputs")
 
 
@@ -36,13 +38,9 @@ class Tracker:
     def __init__(self, *loggers: Logger) -> None:
         self.loggers = loggers
 
-    def log_fit(self, forecaster: "Forecaster") -> None:
-        self.log_scores(forecaster.metrics)
-
-    def log_outcome(self, outcome: "Outcome", figures: Callable[[], dict[str, Any]]) -> None:
-        self.log_scores(outcome.metrics)
-
-    def log_scores(self, scores: dict[str, float]) -> None:
+    def log_results(
+        self, forecaster: "Forecaster", scores: dict[str, float], figures: Figures = dict
+    ) -> None:
         for logger in self.loggers:
             logger.log_metrics(scores)
 
@@ -64,16 +62,20 @@ def tracking(config: dict[str, Any], folder: RunLabel | None) -> Iterator[Tracke
         tracker.close(succeeded)
 
 
+def uses_backbone(config: dict[str, Any]) -> bool:
+    takes = inspect.signature(target_class(config["model"], LightningModule)).parameters
+    return "backbone" in takes or "backbones" in takes
+
+
 def _tracker(config: dict[str, Any], folder: RunLabel | None) -> Tracker:
-    kind, known = config["logger"]["kind"], ("auto", "csv", "tensorboard", "wandb")
-    require(kind in known, f"logger.kind={kind} is not a choice. The choices are: {', '.join(known)}.")
+    kind = config["logger"]["kind"]
     if rank() > 0 or (kind == "auto" and folder is None):
         return Tracker()
     place = folder.path if folder else _WITHOUT_RUN_FOLDER
     if kind == "wandb":
         from tsgraft.tracking.wandb_run import WandbTracker
 
-        return WandbTracker(config, folder, place)
+        return WandbTracker(config if uses_backbone(config) else config | {"backbone": None}, folder, place)
     # Each attempt gets a version of its own, so a resumed run keeps its earlier curves.
     if kind == "tensorboard":
         return Tracker(TensorBoardLogger(place, "logs", default_hp_metric=False))

@@ -1,33 +1,18 @@
 """What this machine knows of a W&B account. Nothing here prompts, or uses the network."""
 
-import os
-
-from wandb.errors import AuthenticationError
-from wandb.sdk import wandb_setup
-from wandb.sdk.lib import wbauth
+import wandb
 
 from tsgraft.core.errors import TsgraftError
 
 
-def has_key() -> bool:
-    host = wandb_setup.singleton().settings.base_url
-    try:
-        found = wbauth.authenticate_session(host=host, source="tsgraft", prompt=False, update_session=False)
-    except AuthenticationError as error:
-        raise TsgraftError(f"{error} Correct the W&B key, or remove it to log offline.") from None
-    return found is not None
-
-
-def configured_mode() -> str:
-    """As WANDB_MODE, or `wandb offline`, has set it."""
-    return wandb_setup.singleton().settings.mode
-
-
 def mode() -> str:
-    """Online without a key, the SDK would wait at a prompt."""
-    configured = configured_mode()
-    return "offline" if configured in ("online", "shared") and not has_key() else configured
-
-
-def project(chosen: object) -> str:
-    return str(chosen or os.environ.get("WANDB_PROJECT") or "tsgraft")
+    """As WANDB_MODE, or `wandb offline`, has set it. Online without a key, the SDK would wait at a prompt."""
+    try:
+        configured = wandb.setup().settings.mode
+        if configured not in ("online", "shared"):
+            return configured
+        # With a run of the caller's open, `login` answers nothing.
+        has_key = not wandb.run.offline if wandb.run else wandb.login(prompt=False, verify=False)
+    except wandb.Error as error:
+        raise TsgraftError(f"{error} Correct W&B's key or settings, or set WANDB_MODE=offline.") from None
+    return configured if has_key else "offline"

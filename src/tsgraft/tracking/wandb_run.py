@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +13,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 from pytorch_lightning.loggers import WandbLogger
 
+from tsgraft.core.errors import TsgraftError
 from tsgraft.tracking import wandb_account
-from tsgraft.tracking.loggers import RunLabel, Tracker
+from tsgraft.tracking.loggers import Figures, RunLabel, Tracker
 
 if TYPE_CHECKING:
-    from tsgraft.pipeline.fit import Outcome
     from tsgraft.pipeline.forecaster import Forecaster
 
 _CONNECT_S = 30
@@ -28,6 +27,9 @@ class WandbTracker(Tracker):
     def __init__(self, config: dict[str, Any], folder: RunLabel | None, place: Path) -> None:
         self.options, self.folder = config["logger"], folder
         place.mkdir(parents=True, exist_ok=True)
+        # Tables and artifacts pass through these, which by default lie in the user's home.
+        self.moved = [name for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR") if name not in os.environ]
+        os.environ.update(dict.fromkeys(self.moved, str(place.absolute() / "wandb")))
         self.run = _start(self._description(config) | {"dir": place.absolute()}, self.options["offline"])
         self.run.define_metric("*", step_metric="trainer/global_step")
         super().__init__(WandbLogger(experiment=self.run))
@@ -36,7 +38,7 @@ class WandbTracker(Tracker):
         options, label = self.options, self.folder
         return {
             "id": label and label.id,
-            "project": wandb_account.project(options["project"]),
+            "project": str(options["project"] or os.environ.get("WANDB_PROJECT") or "tsgraft"),
             "entity": options["entity"],
             "name": options["name"] or (label and label.name),
             "group": options["group"] or (label and label.sweep),
@@ -45,16 +47,11 @@ class WandbTracker(Tracker):
             "config": config | {"choices": label.choices if label else {}},
         }
 
-    def log_fit(self, forecaster: "Forecaster") -> None:
-        self.log_scores(forecaster.metrics)
-        self._log_model(forecaster)
-
-    def log_outcome(self, outcome: "Outcome", figures: Callable[[], dict[str, Any]]) -> None:
-        self.log_scores(outcome.metrics)
+    def log_results(
+        self, forecaster: "Forecaster", scores: dict[str, float], figures: Figures = dict
+    ) -> None:
+        super().log_results(forecaster, scores)
         self.run.log({f"figures/{name}": _image(drawn) for name, drawn in figures().items()})
-        self._log_model(outcome.forecaster)
-
-    def _log_model(self, forecaster: "Forecaster") -> None:
         if gains := forecaster.model.findings.get("gains"):
             self.run.log({"gains": wandb.Table(list(gains[0]), [list(stage.values()) for stage in gains])})
         if grown := forecaster.model.findings.get("mal"):
@@ -73,12 +70,11 @@ class WandbTracker(Tracker):
 
     def close(self, succeeded: bool) -> None:
         """Without `finish`, the next job of a sweep would write into this run."""
-        files, url = (
-            Path(self.run.dir).parent,
-            None if self.run.offline or self.run.disabled else self.run.url,
-        )
-        offline = self.run.offline
+        files, offline = Path(self.run.dir).parent, self.run.offline
+        url = None if offline or self.run.disabled else self.run.url
         self.run.finish(0 if succeeded else 1)
+        for name in self.moved:
+            del os.environ[name]
         if offline:
             attempts = sorted(files.parent.glob(f"offline-run-*-{files.name.rpartition('-')[2]}"))
             command = shlex.join(["wandb", "sync", *map(str, attempts)])
@@ -89,24 +85,26 @@ class WandbTracker(Tracker):
 
 def _start(description: dict[str, Any], offline: bool) -> Any:
     def start(mode: Any) -> Any:
-        if mode != "online":
-            os.environ.setdefault(
-                "WANDB_ERROR_REPORTING", "false"
-            )  # the SDK reports to its makers even offline
         return wandb.init(
             **description,
             mode=mode,
-            resume="allow" if mode == "online" else None,
+            resume="allow",
             reinit="create_new",  # a run that the caller has open is not ours to write to, or to end
             settings=wandb.Settings(console="off", silent=True, init_timeout=_CONNECT_S),
         )
 
-    mode = "offline" if offline else wandb_account.mode()
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the SDK reports to its makers even offline
     try:
-        return start(mode)
+        return start("offline" if offline else wandb_account.mode())
     except (wandb.errors.CommError, wandb.errors.AuthenticationError) as error:
-        print(f"W&B cannot be reached, so the run is logged offline: {error}", file=sys.stderr)
+        print(
+            f"W&B refused the key or did not answer, so the run is logged offline: {error}", file=sys.stderr
+        )
+        if description.get("id"):
+            wandb.teardown()  # its service still holds the id
         return start("offline")
+    except wandb.errors.UsageError as error:
+        raise TsgraftError(f"W&B refused the run: {error}. Correct the logger's options.") from None
 
 
 def _image(figure: Figure) -> Any:

@@ -4,7 +4,7 @@ import os
 import subprocess
 from typing import Any
 
-from tsgraft.core.errors import require
+from tsgraft.core.errors import require, require_choice, require_number
 
 RENDEZVOUS = "TSGRAFT_RENDEZVOUS"  # where ranks meet, if not at MASTER_ADDR
 _CHOICES = {"device": ("auto", "cpu", "gpu", "cuda", "mps"), "strategy": ("auto", "ddp")}
@@ -26,27 +26,22 @@ def adopt_srun_tasks(hardware: dict[str, Any]) -> None:
     require(tasks % len(hosts) == 0, "Every node needs the same number of ranks: use srun --ntasks-per-node.")
     env.setdefault("MASTER_ADDR", hosts[0])
     env.setdefault("MASTER_PORT", str(20_000 + int(env["SLURM_JOB_ID"]) % 10_000))
-    env.update(
-        WORLD_SIZE=str(tasks), LOCAL_WORLD_SIZE=str(tasks // len(hosts)), GROUP_RANK=env["SLURM_NODEID"]
-    )
-    env.update(RANK=env["SLURM_PROCID"], LOCAL_RANK=env["SLURM_LOCALID"])
+    env.update(WORLD_SIZE=str(tasks), RANK=env["SLURM_PROCID"], LOCAL_WORLD_SIZE=str(tasks // len(hosts)))
+    env.update(LOCAL_RANK=env["SLURM_LOCALID"], GROUP_RANK=env["SLURM_NODEID"])
+    if env.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2] == "1":
+        # Each task sees its own GPU only, as number 0, and so acts as a node of its own.
+        env.update(LOCAL_WORLD_SIZE="1", LOCAL_RANK="0", GROUP_RANK=env["RANK"])
 
 
 def check_hardware(hardware: dict[str, Any]) -> None:
     for key, known in _CHOICES.items():
-        require(
-            hardware[key] in known,
-            f"accelerator.{key}={hardware[key]} is not a choice. The choices are: {', '.join(known)}.",
-        )
+        require_choice(f"accelerator.{key}", hardware[key], known)
     devices = hardware["devices"]
     require(
         devices == "auto" or (isinstance(devices, int) and devices > 0),
         f"accelerator.devices must be auto or a count, not {devices!r}. CUDA_VISIBLE_DEVICES picks the GPUs.",
     )
-    require(
-        isinstance(hardware["num_nodes"], int) and hardware["num_nodes"] > 0,
-        "accelerator.num_nodes must be a whole number above 0.",
-    )
+    require_number("accelerator.num_nodes", hardware["num_nodes"], 1, whole=True)
     require(hardware["device"] != "mps" or devices in (1, "auto"), "accelerator=mps has one device.")
 
 

@@ -1,0 +1,2 @@
+by: null  # by default the runs' objective
+output: null  # by default the first folder

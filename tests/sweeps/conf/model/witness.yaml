@@ -1,0 +1,2 @@
+_target_: tests.sweeps.witness.Witness
+company: 1
