@@ -56,12 +56,13 @@ def test_a_sweep_is_an_array_whose_killed_job_is_reported(slurm, tsgraft):
 def test_a_job_of_two_ranks_is_requeued_and_ends_like_an_unbroken_one(slurm, tsgraft, fault):
     """SIGUSR2 is the warning before the time limit."""
     tsgraft(*SLURM, "accelerator.devices=2", f"model.fault={fault}", "hydra.run.dir=run", faults=1)
+    while subprocess.check_output(["squeue", "--noheader"]):  # a job may finish within Slurm's grace time
+        time.sleep(0.5)
     (log,) = Path("run/.submitit").glob("*/*_0_log.out")
     assert log.read_text().count("Starting with") == 2
     curves = pd.concat(map(pd.read_csv, sorted(Path("run/logs").glob("*/metrics.csv"))))
-    assert curves.dropna(subset="map/loss")["step"].tolist() == list(
-        range(4, 40, 5)
-    )  # no step was taken twice
+    steps = curves.dropna(subset="map/loss")["step"].tolist()
+    assert steps == list(range(5, 41, 5))  # none was taken twice
     tsgraft("train", *FRAGILE, *SMALL, "accelerator=ddp_cpu", "hydra.run.dir=whole")
     assert scores("run") == scores("whole")
 

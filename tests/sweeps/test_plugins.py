@@ -142,6 +142,9 @@ def test_ray_runs_the_jobs(tsgraft):
     options = ["hydra/launcher=ray", *ray, "model.fault=bug,null", "hydra.sweep.dir=sweep"]
     command = [sys.executable, "-m", "tsgraft", "train", "-m", *FRAGILE, *SMALL, *options]
     Path("fuses/0").touch()
+    # Ray stays on loopback. Told of its provider, it does not ask the clouds' metadata services for it.
+    Path("ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    environment["HOME"] = str(Path.cwd())
     assert [subprocess.run(command, env=environment).returncode for _ in range(2)] == [1, 0]
     assert_same_run("sweep/0", "sweep/1")
