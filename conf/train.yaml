@@ -21,6 +21,8 @@ quantiles: [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
 objective: val/mse  # what a search minimises and a leaderboard is ranked by
 resume: null  # a run folder to finish
 imports: []  # modules to import first, such as those with the classes of a resumed run
+scheduler: {}
+callbacks: {}  # also after callbacks=[]
 
 calibration:
   enabled: true

@@ -40,6 +40,7 @@ def test_a_stopped_run_is_finished_by_its_own_command_only(tsgraft):
     command = ["train", *FRAGILE, *SMALL, "model.fault=SIGTERM", "hydra.run.dir=run"]
     assert "differs in model.lr" in tsgraft(*command, "model.lr=0.1", status=2)
     assert "seed cannot be given" in tsgraft("train", "resume=run", "seed=1", status=2)
+    assert "cannot be given" in tsgraft("train", "resume=run", "hydra.run.dir=other", status=2)
     assert CHECKPOINT.read_bytes() == before
     tsgraft(*command)
     assert Path("run/metrics.json").exists()

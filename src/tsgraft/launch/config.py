@@ -128,6 +128,8 @@ def _check_value(key: str, value: Any, default: Any) -> None:
 def _check_all_is_read(config: DictConfig, changed: Sequence[str], engine: Engine) -> None:
     logger = ["logger=wandb"] * (OmegaConf.select(config, "logger.kind") == "wandb")
     known = {*_keys(_defaults(TRAIN if engine.primary_in_dir else engine, *logger))}
+    removed = [key for key in known if "." not in key and key not in config]
+    require(not removed, f"A run needs {' and '.join(removed)}. Choose a value in place of removing it.")
     for key in _keys(config):
         parent, _, name = key.rpartition(".")
         if key not in known and parent in ("", *known) and parent.partition(".")[0] not in _OPEN:
@@ -163,7 +165,7 @@ def options_of(command: str, arguments: Sequence[str]) -> Config:
 
 
 def _backbone(name: str, config_dir: Path | None = None) -> Config:
-    return plain(compose([f"backbone={name}"], Engine(config_dir=config_dir)))["backbone"]
+    return resolved(compose([f"backbone={name}"], Engine(config_dir=config_dir), strict=False))["backbone"]
 
 
 def with_backbones(config: Config) -> Config:

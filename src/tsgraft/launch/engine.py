@@ -16,7 +16,7 @@ from hydra.core.utils import JobRuntime, env_override
 from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 
-from tsgraft.launch.overrides import written
+from tsgraft.launch.overrides import parse, written
 
 _PACKAGE, _VERSION = "tsgraft.conf", "1.3"
 _one_thread = threading.RLock()
@@ -34,20 +34,24 @@ class Engine:
                 hydra.initialize_config_dir(str(self.config_dir), version_base=_VERSION)
             else:
                 hydra.initialize_config_module(_PACKAGE, version_base=_VERSION)
-            return hydra.compose(self.name, [*overrides, *self._search_path()], return_hydra_config=True)
+            return hydra.compose(self.name, self._with_dir(overrides), return_hydra_config=True)
 
     def run(self, task: Callable[[DictConfig], Any], arguments: Sequence[str]) -> None:
         """Run `task` as an app with these arguments. Errors are left to the caller."""
         source = str(self.config_dir) if self.primary_in_dir else f"pkg://{_PACKAGE}"
         with _users_hydra_aside(), env_override({"HYDRA_FULL_ERROR": "1"}), ExitStack() as stack:
-            stack.enter_context(_swapped(sys, "argv", [sys.argv[0], *self._search_path(), *arguments]))
+            stack.enter_context(_swapped(sys, "argv", [sys.argv[0], *self._with_dir(arguments)]))
             if sys.version_info >= (3, 14):  # its argparse rejects the lazy help text of one of Hydra's flags
                 stack.enter_context(_swapped(argparse.ArgumentParser, "_check_help", lambda *given: None))
             hydra.main(source, self.name, _VERSION)(task)()
 
-    def _search_path(self) -> list[str]:
+    def _with_dir(self, arguments: Sequence[str]) -> list[str]:
+        if not self.config_dir:
+            return list(arguments)
+        typed = [text for text in arguments if text.startswith("hydra.searchpath=")]
+        further: Any = parse(typed)[-1].value() if typed else []
         second = f"pkg://{_PACKAGE}" if self.primary_in_dir else f"file://{self.config_dir}"
-        return [f"hydra.searchpath={written([second])}"] if self.config_dir else []
+        return [f"hydra.searchpath={written([second, *further])}", *(a for a in arguments if a not in typed)]
 
 
 def resolved(config: DictConfig) -> Any:

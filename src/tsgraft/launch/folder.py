@@ -26,7 +26,7 @@ _RESULTS = ("metrics.json", "scores.json", "forecast.csv", "report.html", "model
 # Options that say where and how a run is carried out, and not what it computes.
 _INCIDENTAL = ("logger", "objective", "resume", "trainer.checkpoint_every_s", "accelerator")
 _GAIN_DEFAULTS = ("model.", "data.", "backbone.", "calibration.")
-_DEFAULTS_OF_FORMAT_1 = {"growth": 128, "descent": 64}  # batch sizes that are now worked out
+_BATCH_SIZES_OF_FORMAT_1 = {"MAL": ("growth", 128), "LSTM": ("descent", 64)}  # defaults that are now null
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,8 @@ class RunFolder:
     @classmethod
     def all_under(cls, root: Path) -> list["RunFolder"]:
         paths = [record.parent.parent for record in root.rglob(RUN_RECORD)]
-        return [
-            cls(path) for path in sorted(paths, key=lambda path: (path.parent, len(path.name), path.name))
-        ]
+        paths.sort(key=lambda path: (path.parent, len(path.name), path.name))
+        return [cls(path) for path in paths]
 
     @property
     def holds_run(self) -> bool:
@@ -102,10 +101,11 @@ class RunFolder:
         # Plain YAML, so that nothing in a saved file is resolved or called.
         config, record = self._read(_CONFIG, partial(yaml.load, Loader=yaml.CSafeLoader)), self.record
         job = Job(config, record["choices"], record["overrides"], record["file_digest"])
-        for part, size in _DEFAULTS_OF_FORMAT_1.items() if self.format == 1 else ():
-            options = config["model"].get(part, {})
-            if options.get("batch_size") == size and f"model.{part}.batch_size" not in job.typed:
-                del options["batch_size"]
+        if self.format == 1:
+            model = config["model"]
+            part, size = _BATCH_SIZES_OF_FORMAT_1.get(model["_target_"].rpartition(".")[2], ("", 0))
+            if model.get(part, {}).get("batch_size") == size and f"model.{part}.batch_size" not in job.typed:
+                del model[part]["batch_size"]
         return job
 
     @property
@@ -175,20 +175,17 @@ class RunFolder:
         check_not_read([self.path / name for name in (*_RESULTS, _ERROR)], [job.config["data"].get("path")])
         with self.locked():
             record = self.record if self.has_results else {"id": _new_id(), "first_format": FORMAT}
-            if self.has_results and self.format == 1:
-                self._set_checkpoint_aside()
+            if (old := self.path / CHECKPOINT).exists() and self.format == 1:
+                aside = old.replace(old.with_name("format_1.ckpt"))
+                print(
+                    f"An earlier tsgraft began this run, so it starts again. Its checkpoint is now {aside}."
+                )
             write_text(yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True), self.path / _CONFIG)
             write_text(yaml.safe_dump(job.overrides, allow_unicode=True), self.path / ".hydra/overrides.yaml")
             asked = {name: getattr(job, name) for name in ("choices", "overrides", "file_digest")}
             stamp = {"format": FORMAT, "tsgraft": __version__}
             write_json(record | asked | fields | stamp, self.path / RUN_RECORD)
             self.clear_error()
-
-    def _set_checkpoint_aside(self) -> None:
-        old = self.path / CHECKPOINT
-        if old.exists():
-            aside = old.replace(old.with_name("format_1.ckpt"))
-            print(f"An earlier tsgraft began this run, so it starts again. Its checkpoint is now {aside}.")
 
     def note(self, **fields: Any) -> None:
         write_json(self.record | fields, self.path / RUN_RECORD)

@@ -23,6 +23,7 @@ from tsgraft.tracking.leaderboard import require_objective
 from tsgraft.training.hardware import check_hardware
 
 _RESUMABLE = ("accelerator", "logger", "trainer.max_steps", "trainer.max_time", "trainer.checkpoint_every_s")
+_OF_THE_COMMAND = ("imports", "hydra/", "hydra.launcher", "hydra.callbacks", "hydra.job")
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,7 @@ class Planner:
             f"{folder.path} is not a run folder. Give the one that `tsgraft train` printed; "
             "a sweep is finished by running its command again.",
         )
-        keys = [
-            o.key_or_group for o in overrides if not o.is_hydra_override() and o.key_or_group != "imports"
-        ]
+        keys = [o.key_or_group for o in overrides if not o.key_or_group.startswith(_OF_THE_COMMAND)]
         for key in keys:
             require(
                 key.startswith(_RESUMABLE),
