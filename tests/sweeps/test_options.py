@@ -70,7 +70,7 @@ def test_training_options_reach_the_fit(tsgraft, reaching_fit, override, keyword
     ("overrides", "message"),
     [
         ("+foo=1", "Nothing reads foo"),
-        ("~seed", "needs seed"),
+        ("~objective", "needs objective"),
         ("+name=x", "Nothing reads name"),
         ("+accelerator.x=1", "Nothing reads accelerator.x"),
         ("logger=csv +logger.project=x", "Nothing reads logger.project"),

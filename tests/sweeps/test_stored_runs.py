@@ -78,6 +78,7 @@ def test_resume_imports_only_what_the_user_names(tsgraft, own_run, permission):
 
 @pytest.mark.parametrize("command", ["forecast", "evaluate"])
 def test_imports_lets_a_model_of_the_users_load(tsgraft, own_run, command):
+    assert "imports=[own_models]" in tsgraft(command, "run=run", status=2)
     assert "Cannot import absent" in tsgraft(command, "run=run", "imports=[absent]", status=2)
     tsgraft(command, "run=run", "imports=[own_models]")
 

@@ -103,7 +103,7 @@ class RunFolder:
         job = Job(config, record["choices"], record["overrides"], record["file_digest"])
         if self.format == 1:
             model = config["model"]
-            part, size = _BATCH_SIZES_OF_FORMAT_1.get(model["_target_"].rpartition(".")[2], ("", 0))
+            part, size = _BATCH_SIZES_OF_FORMAT_1.get(model.get("_target_", "").rpartition(".")[2], ("", 0))
             if model.get(part, {}).get("batch_size") == size and f"model.{part}.batch_size" not in job.typed:
                 del model[part]["batch_size"]
         return job
