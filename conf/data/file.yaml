@@ -10,6 +10,7 @@ path: null
 targets: null  # by default every numeric column that has no other role
 past_covariates: null
 known_covariates: null
+static_covariates: null  # columns with one value for each id
 time_column: null  # a name, a list such as [year,month], or false to take the rows in order
 id_column: null  # a name or a list of names, for long data
 freq: null  # such as 15min, h, D, B, W, MS or QS

@@ -1,12 +1,9 @@
-import json
-from dataclasses import asdict
-
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.data.saving import saved
 from tsgraft.core.errors import TsgraftError
-from tsgraft.core.task import Task
 
 LONG = """store,date,sales,promo
 07,2024-01-02,1,0
@@ -19,10 +16,6 @@ LONG = """store,date,sales,promo
 7,2024-01-06,,0
 closed,2024-01-01,,0
 """
-
-
-def saved(table):
-    return Task.from_json(json.loads(json.dumps(asdict(Task(table.schema, 1, 1))))).schema
 
 
 def test_long_data_with_a_known_future(read):

@@ -1,6 +1,6 @@
 """What a table's columns mean, and what is asked of a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,13 @@ class Schema:
     step: float = 1  # between two labels, where the time column holds numbers
     timezone: str | None = None
     open_days: str | None = None  # Monday to Sunday, "1" where business-day data has a row
+    static: tuple[str, ...] = ()  # columns with one value for each series
+    # The values that the fit saw in each past or known covariate of text. A table holds their positions.
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     # How the training file was read, so that a short later file is read the same way.
     time_parts: tuple[str, ...] = ()  # further columns that complete the time, such as month and day
     id_parts: tuple[str, ...] = ()  # further columns that complete the id
+    text_labels: tuple[str, ...] = ()  # id and static columns that are text, whatever a later file holds
     binned: bool = False  # rows are put in the period that holds them
     date_order: str | None = None
     date_format: str | None = None
@@ -77,4 +81,5 @@ class Task:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Task":
         schema: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in fields["schema"].items()}
+        schema["categories"] = {name: tuple(values) for name, values in schema.get("categories", {}).items()}
         return cls(Schema(**schema), fields["context"], fields["horizon"], fields["counts"])

@@ -18,14 +18,29 @@ class Table:
     """
 
     schema: Schema
-    values: np.ndarray  # [row, channel], float64, NaN where missing
+    values: (
+        np.ndarray
+    )  # [row, channel], float64, NaN where missing; text as in `Schema.categories`, -1 if unseen
     ticks: np.ndarray  # [row], int64, consecutive within a series
     bounds: np.ndarray  # [series + 1]: series i is rows bounds[i] to bounds[i + 1]
-    ids: tuple[Any, ...] | None = None
+    ids: tuple[Any, ...] | None = None  # whole numbers or tidied text; `str` of one is the same in every file
     ahead: np.ndarray | None = None  # [series, step, known], NaN where not given
     notes: tuple[str, ...] = ()  # what a user should be told, such as columns left out
     stamps: pd.DatetimeIndex | None = None  # the labels of ticks 0, 1, ..., where they stray from the grid
     test_end: int | None = None  # the first tick that a benchmark's protocol no longer scores
+    labels: pd.DataFrame | None = (
+        None  # a row for each series: its id and static columns, as the user gave them
+    )
+
+    def __post_init__(self) -> None:
+        if self.labels is None and self.ids is not None:
+            object.__setattr__(self, "labels", pd.DataFrame({self.schema.id_column or "id": self.ids}))
+
+    @property
+    def id_labels(self) -> pd.Index:
+        """What a forecast calls each series: its id in the user's type, or the text that joins its parts."""
+        assert self.labels is not None
+        return pd.Index(self.ids) if self.schema.id_parts else pd.Index(self.labels.iloc[:, 0].array)
 
     @classmethod
     def single(cls, schema: Schema, values: np.ndarray, **fields: Any) -> "Table":

@@ -48,6 +48,6 @@ def _keys(batch: Windows, backtest: bool) -> dict[str, Any]:
         task.n_targets
     )
     if table.ids is not None:
-        keys["id"] = pd.Index([table.ids[series] for series in batch.series]).repeat(cells)
+        keys["id"] = table.id_labels.take(batch.series).repeat(cells)
     keys["channel"] = pd.Index(task.schema.targets).take(np.arange(len(batch) * cells) % task.n_targets)
     return keys

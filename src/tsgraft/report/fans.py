@@ -60,7 +60,7 @@ def fan_ahead(table: Table, forecast: pd.DataFrame, series: int, channel: int, r
     """A fan from the table that `predict` returns."""
     mine = forecast["channel"] == table.schema.targets[channel]
     if table.ids is not None:
-        mine &= forecast["id"] == table.ids[series]
+        mine &= forecast["id"] == table.id_labels[series]
     return Fan(table, int(table.bounds[series + 1]) - 1, channel, forecast[mine], remark)
 
 

@@ -13,6 +13,8 @@ import pyarrow as pa
 from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.limits import require_within_limits
 
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))
+
 
 @dataclass
 class Cells:
@@ -21,6 +23,9 @@ class Cells:
     labels: set[str] = field(default_factory=set)  # columns that were a frame's index
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    own: dict[str, Any] = field(
+        default_factory=dict
+    )  # a frame's arrays in their own types, indexed by `rows`
 
     def add(self, name: Any, column: pd.Index) -> str:
         given = clean_name(name) or f"column {len(self.columns) + 1}"
@@ -73,7 +78,7 @@ def quoted(names: Sequence[Any], most: int = 12) -> str:
 
 def clean_name(name: Any) -> str:
     parts = name if isinstance(name, tuple) else ("" if name is None else name,)
-    text = " ".join(map(str, parts)).replace("\ufeff", "").replace("\u200b", "")
+    text = " ".join(map(str, parts)).translate(_INVISIBLE)
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
@@ -89,6 +94,15 @@ def as_text(column: pd.Index) -> pd.Index:
         column = column.str.removesuffix(".0") if floats else column
     column = column.str.strip()
     return column.where(column != "")
+
+
+def distinct_text(column: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's position among the distinct ones, and those as text, without differences that do not show."""
+    at, distinct = pd.factorize(column, use_na_sentinel=False)
+    text = as_text(distinct)
+    if text.str.contains("[^ -~]|  ").any():
+        text = as_text(text.map(clean_name, na_action="ignore").astype("str"))
+    return at, text
 
 
 def cast_all(text: pa.Array, kind: pa.DataType) -> np.ndarray | None:
@@ -127,10 +141,13 @@ def from_frame(frame: Any) -> Cells:
         if name is None or name not in frame.columns:
             dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
             unnamed = "time" if dated and "time" not in frame.columns else f"index {level}"
-            cells.labels.add(cells.add(unnamed if name is None else name, _plain(index)))
+            name = cells.add(unnamed if name is None else name, _plain(index))
+            cells.labels.add(name)
+            cells.own[name] = index.array
     for name, column in frame.items():
         floats = isinstance(column.dtype, np.dtype) and column.dtype.kind == "f"
-        cells.add(name, pd.Index(column.to_numpy(float), copy=False) if floats else _plain(pd.Index(column)))
+        plain = pd.Index(column.to_numpy(float), copy=False) if floats else _plain(pd.Index(column))
+        cells.own[cells.add(name, plain)] = column.array
     return cells
 
 

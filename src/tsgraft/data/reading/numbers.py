@@ -14,7 +14,7 @@ MISSING_WORDS = frozenset(
     {"", "-", "--", "–", "—", ".", "..", "...", "?", "\\n", "<na>", "na", "n/a", "n.a.", "nan", "nat"}
     | {"none", "null", "missing", "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!"}
 )
-_TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _OTHER_MARK = {".": ",", ",": "."}
 _SPELLING = {
     mark: rf"[-+]?(([1-9]\d{{0,2}}(\{group}\d\d)*(\{group}\d{{3}})+|\d+)"
@@ -50,8 +50,8 @@ def read_numbers(
         elif name in required:
             unread = pd.to_numeric(as_text(column), errors="coerce").isna() & column.notna()
             raise TsgraftError(
-                f"{cells.quote(name, unread.argmax())}. Targets and covariates must be numbers: "
-                "correct the column or code it as numbers, or leave it out."
+                f"{cells.quote(name, unread.argmax())}, which must hold numbers. Correct the column, "
+                "or leave it out."
             )
     mark = None
     if spelled or cells.separator == ";" or "," in (options.decimal, saved_mark):
@@ -70,18 +70,18 @@ def read_numbers(
     return {name: numbers[name] for name in names if name in numbers}, mark
 
 
-def _filled(text: pd.Index, options: ReadOptions) -> pd.Index:
+def filled(text: pd.Index, options: ReadOptions) -> pd.Index:
     words = MISSING_WORDS | {word.lower() for word in options.missing}
     return text.where(~text.str.lower().isin(words))
 
 
 def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
     """Digits, marks and a leading sign, without a unit and the spaces that group digits."""
-    text = _filled(as_text(column), options)
+    text = filled(as_text(column), options)
     if not text.str.contains(r"[^\d.,eE-]|-$").any():
         return text
-    if (truth := text.dropna().str.lower()).isin(list(_TRUTH)).all() and len(truth):
-        return text.str.lower().map(_TRUTH).astype("str")
+    if (truth := text.dropna().str.lower()).isin(list(TRUTH)).all() and len(truth):
+        return text.str.lower().map(TRUTH).astype("str")
     units = text.dropna()[:200].str.extract(r"^[^A-Za-z]*\d( [^\d\s]+)$", expand=False)
     if len(units) and not units.hasnans and units.nunique() == 1:
         text = text.str.removesuffix(units[0])
@@ -94,14 +94,17 @@ def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
         (r"^([\d.,]+)-$", r"-\1"),
     ):
         text = text.str.replace(pattern, replacement, regex=True)
-    return _filled(text, options)
+    return filled(text, options)
+
+
+def spells_number(text: pd.Index, options: ReadOptions) -> np.ndarray:
+    return _tidy(text, options).str.fullmatch("|".join(_SPELLING.values()))
 
 
 def _mostly_numbers(column: pd.Index, options: ReadOptions, truth: bool) -> bool:
     """With `truth`, yes and no count as numbers."""
-    sample = _filled(sample_of(column), options).dropna()
-    numeric = _tidy(sample, options).str.fullmatch("|".join(_SPELLING.values()))
-    numeric &= sample.str.contains(r"\d") | truth
+    sample = filled(sample_of(column), options).dropna()
+    numeric = spells_number(sample, options) & (sample.str.contains(r"\d") | truth)
     return 2 * numeric.sum() >= len(sample)
 
 

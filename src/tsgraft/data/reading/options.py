@@ -22,6 +22,7 @@ class ReadOptions:
     targets: Any = None
     past_covariates: Any = None
     known_covariates: Any = None
+    static_covariates: Any = None
     time_column: Any = None  # False takes the rows in order
     id_column: Any = None
     freq: str | None = None

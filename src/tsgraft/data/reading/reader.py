@@ -11,8 +11,10 @@ import pandas as pd
 from tsgraft.core.clock import seasons_of, step_of
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
+from tsgraft.data.reading.categories import holds_categories, read_categories
 from tsgraft.data.reading.cells import Cells, as_text, from_frame, quoted
 from tsgraft.data.reading.files import from_file
+from tsgraft.data.reading.labels import read_ids, read_labels
 from tsgraft.data.reading.moments import read_moments
 from tsgraft.data.reading.numbers import read_numbers
 from tsgraft.data.reading.options import ReadOptions, listed
@@ -41,7 +43,12 @@ def read_table(source: Any, options: ReadOptions | None = None, schema: Schema |
         raise TsgraftError("The data has no rows.")
 
     roles = Roles.chosen(cells, options) if schema is None else Roles.expected(cells, options, schema)
-    channels, mark = _read_channels(cells, roles, options, schema)
+    covariates = roles.past + roles.known
+    if schema is None:
+        text = [name for name in covariates if holds_categories(cells, name, options)]
+    else:
+        text = cells.find(schema.categories, "The model needs")
+    channels, mark = _read_channels(cells, roles, text, options, schema)
     values = np.stack(list(channels.values()), axis=1)
     if roles.time or roles.ids:
         blank = np.isnan(values).all(axis=1)
@@ -49,40 +56,65 @@ def read_table(source: Any, options: ReadOptions | None = None, schema: Schema |
             blank &= as_text(cells.columns[(roles.time or roles.ids)[0]]).isna()
             cells.drop(blank)
             values = values[~blank]
-    series, ids = _read_ids(cells, roles.ids)
+    series, ids = read_ids(cells, roles.ids)
     ticks, grid = _read_ticks(cells, roles.time, series, options, schema)
+
+    count, categories = len(channels) - len(covariates), {}
+    for name, seen in zip(text, schema.categories.values() if schema else [None] * len(text), strict=True):
+        used = ~np.isnan(values[:, :count]).all(axis=1) | (name in roles.known)
+        codes, categories[name] = read_categories(cells, name, ticks, used, options, seen)
+        values[:, count + covariates.index(name)] = codes
+    labels = None
+    if ids is not None:
+        as_given = [cells.match(name) for name in schema.text_labels] if schema else []
+        labels = read_labels(cells, roles.ids, roles.static, series, options, as_given)
+        if len(roles.ids) == 1 and labels[roles.ids[0]].dtype.kind in "iu":
+            ids = labels[roles.ids[0]].tolist()
+
     remembered = {key: getattr(options, key) for key in _REMEMBERED}
+    reading: dict[str, Any] = {
+        "targets": tuple(channels)[:count],
+        "past": tuple(roles.past),
+        "known": tuple(roles.known),
+        "time_column": next(iter(roles.time), None),
+        "categories": categories,
+    } | remembered
     if schema is None:
-        count = len(channels) - len(roles.past) - len(roles.known)
         schema = Schema(
-            tuple(channels)[:count],
-            tuple(roles.past),
-            tuple(roles.known),
-            time_column=next(iter(roles.time), None),
             id_column=next(iter(roles.ids), None),
+            static=tuple(roles.static),
             time_parts=tuple(roles.time[1:]),
             id_parts=tuple(roles.ids[1:]),
+            text_labels=() if labels is None else tuple(labels.select_dtypes(exclude=["number", "bool"])),
             decimal=mark,
             **grid,
-            **remembered,
+            **reading,
         )
-    reading = replace(schema, time_column=next(iter(roles.time), None), **remembered)
-    return replace(stack(cells, reading, values, ticks, series, ids), schema=schema)
+    elif labels is not None:
+        names = [schema.id_column, *schema.id_parts]
+        renamed = dict(zip(roles.ids, names, strict=False)) | dict(
+            zip(roles.static, schema.static, strict=True)
+        )
+        labels = labels.rename(columns=renamed)
+    return replace(
+        stack(cells, replace(schema, **reading), values, ticks, series, ids, labels), schema=schema
+    )
 
 
 def _read_channels(
-    cells: Cells, roles: Roles, options: ReadOptions, saved: Schema | None
+    cells: Cells, roles: Roles, text: list[str], options: ReadOptions, saved: Schema | None
 ) -> tuple[dict[str, np.ndarray], str | None]:
-    """The targets, then the past and the known covariates; and the decimal mark."""
+    """The targets, then the past and the known covariates, with NaN for those of `text`; and the decimal mark."""
     named, covariates = set(roles.named), roles.past + roles.known
     others = [name for name in cells.columns if name not in named]
     candidates = roles.targets or [
         name for name in others if name not in cells.labels and not is_counter(cells, name, [])
     ]
-    channels, mark = read_numbers(
-        cells, candidates + covariates, named, options, saved.decimal if saved else None
-    )
+    numeric = [name for name in candidates + covariates if name not in text]
+    channels, mark = read_numbers(cells, numeric, named, options, saved.decimal if saved else None)
     empty = [name for name, values in channels.items() if np.isnan(values).all()]
+    for name in covariates:
+        channels[name] = np.full(len(cells.rows), np.nan) if name in text else channels.pop(name)
     if saved is not None:
         if set(roles.targets) <= set(empty):
             raise TsgraftError(f"No target has a value: {quoted(roles.targets)} are all empty.")
@@ -107,29 +139,6 @@ def _read_channels(
             + "Check data.targets, data.separator and data.header_row."
         )
     return channels, mark
-
-
-def _read_ids(cells: Cells, names: list[str]) -> tuple[np.ndarray, list[str] | None]:
-    """Each row's series, numbered in the order of the ids as text."""
-    series, ids = np.zeros(len(cells.rows), np.int64), None
-    for name in names:
-        at, distinct = pd.factorize(cells.columns[name], use_na_sentinel=False)
-        text = as_text(distinct)
-        if text.hasnans:
-            position = text.isna()[at].argmax()
-            raise TsgraftError(
-                f"{cells.quote(name, position)}, the id. Fill it in, or leave the row out with "
-                f"data.skip_rows=[{cells.rows[position]}]."
-            )
-        series, pairs = pd.factorize(series * len(text) + at)
-        part = text.str.normalize("NFC")[pairs % len(text)]
-        ids = part if ids is None else ids[pairs // len(text)] + " / " + part
-    if ids is None:
-        return series, None
-    rank, ids = pd.factorize(ids, sort=True)
-    if len(alike := ids[ids.str.lower().duplicated(keep=False)]):
-        cells.notes.append(f"Ids that differ only in case, and are separate series: {quoted(list(alike))}.")
-    return rank[series], list(ids)
 
 
 def _read_ticks(

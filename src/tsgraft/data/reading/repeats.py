@@ -16,11 +16,19 @@ def merge_repeats(
     values: np.ndarray, slot: np.ndarray, source: np.ndarray, cells: Cells, schema: Schema
 ) -> np.ndarray:
     """One row for each `slot`, which numbers the distinct series and times. `source` indexes `cells`."""
-    groups = pd.DataFrame(values, copy=False).groupby(slot)
+    empty = {
+        schema.channels.index(name): texts.index("") if "" in texts else np.nan
+        for name, texts in schema.categories.items()
+    }
+    # An empty cell of text yields to a filled one, and codes are never summed or averaged.
+    given = pd.DataFrame(values, copy=False).replace({place: {code: np.nan} for place, code in empty.items()})
+    values, groups, how = given.to_numpy(), given.groupby(slot), schema.duplicates or "first"
+    rows = groups.sum(min_count=1) if how == "sum" else groups.agg(how)
+    if empty:
+        rows[list(empty)] = groups[list(empty)].agg("last" if how == "last" else "first").fillna(empty)
+    merged = rows.to_numpy()
     if schema.duplicates is not None:
-        merged = groups.sum(min_count=1) if schema.duplicates == "sum" else groups.agg(schema.duplicates)
-        return merged.to_numpy()
-    merged = groups.first().to_numpy()
+        return merged
     clash = (values != merged[slot]) & ~np.isnan(values)
     if not clash.any():
         cells.notes.append(
@@ -36,12 +44,11 @@ def merge_repeats(
     elif schema.freq and schema.timezone is None and schema.freq.endswith(("h", "min", "s")):
         cure += " If the clocks went back then, name the zone, such as data.timezone=Europe/Berlin."
     assert schema.time_column is not None
+    name = schema.channels[channel]
+    one, another = (str(cells.columns[name][source[at]]).removesuffix(".0") for at in (other, row))
     raise TsgraftError(
-        f"One time has two different values. {cells.quote(schema.time_column, source[other])}, "
-        "and so has row "
-        f"{cells.rows[source[row]]}, but {schema.channels[channel]!r} is {values[other, channel]:.12g} in "
-        "one and "
-        f"{values[row, channel]:.12g} in the other. {cure}"
+        f"One time has two different values. {cells.quote(schema.time_column, source[other])}, and so has "
+        f"row {cells.rows[source[row]]}, but {name!r} is {one} in one and {another} in the other. {cure}"
     )
 
 

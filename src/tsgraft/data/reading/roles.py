@@ -17,20 +17,34 @@ class Roles:
     targets: list[str]  # empty: every numeric column that has no other role
     past: list[str]
     known: list[str]
+    static: list[str]
 
     @property
     def named(self) -> list[str]:
-        return self.time + self.ids + self.targets + self.past + self.known
+        static = [name for name in self.static if name not in self.ids]  # a part of the id may be static too
+        return self.time + self.ids + self.targets + self.past + self.known + static
 
     @classmethod
     def chosen(cls, cells: Cells, options: ReadOptions) -> "Roles":
-        keys = "time_column", "id_column", "targets", "past_covariates", "known_covariates"
+        keys = (
+            "time_column",
+            "id_column",
+            "targets",
+            "past_covariates",
+            "known_covariates",
+            "static_covariates",
+        )
         roles = cls(*(cells.find(listed(getattr(options, key)), f"data.{key} names") for key in keys))
         for name, count in Counter(roles.named).items():
             if count > 1:
                 raise TsgraftError(
                     f"The column {name!r} is named twice among data.{', data.'.join(keys)}. Give it one role."
                 )
+        if roles.static and not roles.ids:
+            raise TsgraftError(
+                "data.static_covariates describe each of several series. Name the column that tells the "
+                "series apart with data.id_column."
+            )
         if options.time_column is None:
             roles.time.extend(find_time_columns(cells, set(roles.named), roles.ids, options.date_format))
         return roles
@@ -38,7 +52,7 @@ class Roles:
     @classmethod
     def expected(cls, cells: Cells, options: ReadOptions, schema: Schema) -> "Roles":
         ids = listed(options.id_column) or [*listed(schema.id_column), *schema.id_parts]
-        wanted = ids if schema.id_column else [], schema.targets, schema.past, schema.known
+        wanted = ids if schema.id_column else [], schema.targets, schema.past, schema.known, schema.static
         roles = cls([], *(cells.find(names, "The model needs") for names in wanted))
         if schema.time_column is not None:
             time = listed(options.time_column) or [schema.time_column, *schema.time_parts]

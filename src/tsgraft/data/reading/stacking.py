@@ -1,6 +1,9 @@
 """Rows with ticks, laid out as regular series."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
@@ -19,7 +22,8 @@ def stack(
     values: np.ndarray,
     ticks: np.ndarray,
     series: np.ndarray,
-    ids: list[str] | None,
+    ids: list[Any] | None,
+    labels: pd.DataFrame | None,
 ) -> Table:
     """Each series runs from its first observed target to its last, with NaN in the periods it lacks."""
     order = sorted_by(series, ticks)
@@ -34,12 +38,12 @@ def stack(
     starts = np.flatnonzero(np.diff(series[observed], prepend=-1))
     kept = series[observed[starts]]
     first, last = ticks[observed[starts]], ticks[observed[np.append(starts[1:], len(observed)) - 1]]
-    if ids is not None and len(kept) < len(ids):
+    if ids is not None and labels is not None and len(kept) < len(ids):
         empty = [ids[number] for number in np.setdiff1d(np.arange(len(ids)), kept)]
         cells.notes.append(f"Series left out because no target has a value: {quoted(empty)}.")
         present = np.isin(series, kept)
         values, ticks, series = values[present], ticks[present], np.searchsorted(kept, series[present])
-        ids = [ids[number] for number in kept]
+        ids, labels = [ids[number] for number in kept], labels.iloc[kept].reset_index(drop=True)
 
     bounds = np.concatenate([[0], np.cumsum(last - first + 1)])
     total, inside = int(bounds[-1]), (ticks >= first[series]) & (ticks <= last[series])
@@ -54,7 +58,14 @@ def stack(
         values = values[inside]
     all_ticks = np.arange(total) + np.repeat(first - bounds[:-1], np.diff(bounds))
     return Table(
-        schema, values, all_ticks, bounds, None if ids is None else tuple(ids), ahead, tuple(cells.notes)
+        schema,
+        values,
+        all_ticks,
+        bounds,
+        None if ids is None else tuple(ids),
+        ahead,
+        tuple(cells.notes),
+        labels=labels,
     )
 
 
