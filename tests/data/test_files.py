@@ -167,7 +167,6 @@ def test_a_refusal_names_the_row_and_the_option_that_settles_it(text, message, c
     ("text", "options", "message"),
     [
         ("", {}, "no rows"),
-        ("land,2001,2002,2003,2004\nA,1,2,3,4\nB,5,6,7,8\n", {}, "time runs across"),
         ("a,b\n1,sun\n2,rain\n", {"targets": "b"}, "Row 2 has 'sun'.*must hold numbers"),
         ("a,b\n", {}, "no rows"),
         ("a,b\nx,y\nz,w\n", {}, "No column of numbers"),

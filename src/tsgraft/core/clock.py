@@ -13,6 +13,7 @@ from tsgraft.core.errors import TsgraftError
 DAY = 86_400_000_000  # times are counted in microseconds
 YEAR = 365.25 * DAY
 WEEKDAYS = "1111100"
+_DURATIONS = {"microseconds": 1, "open days": DAY, "half months": YEAR / 24, "months": YEAR / 12}
 _MONTHS_IN = {"M": 1, "Q": 3, "Y": 12}
 # Aliases that pandas has retired, and that people still type.
 _RENAMED = {"H": "h", "T": "min", "S": "s", "d": "D", "w": "W", "M": "MS", "Q": "QS", "Y": "YS", "A": "YS"}
@@ -22,14 +23,15 @@ _RENAMED = {"H": "h", "T": "min", "S": "s", "d": "D", "w": "W", "M": "MS", "Q": 
 class Step:
     """What a frequency means."""
 
-    unit: str  # "microseconds", "open days" or "months"
+    unit: str  # "microseconds", "open days", "half months" or "months"
     count: int
     month_end: bool = False
     on_weekday: bool = False  # a month is labelled by its first or last weekday
+    mid_month: int = 15  # the day of half months that the alias names, as in SMS-15
 
     @property
     def duration(self) -> float:
-        return self.count * {"microseconds": 1, "open days": DAY, "months": YEAR / 12}[self.unit]
+        return self.count * _DURATIONS[self.unit]
 
 
 @cache
@@ -47,20 +49,22 @@ def step_of(freq: str) -> Step:
         code = offset.rule_code.partition("-")[0]
         if code in ("B", "C") and offset.n == 1:
             return Step("open days", 1)
+        if isinstance(offset, offsets.SemiMonthBegin | offsets.SemiMonthEnd) and offset.n == 1:
+            return Step("half months", 1, code == "SME", mid_month=offset.day_of_month)
         period, edge = code.removeprefix("B")[:1], code.removeprefix("B")[1:]
         if period in _MONTHS_IN and edge in ("S", "E"):
             return Step("months", offset.n * _MONTHS_IN[period], edge == "E", code.startswith("B"))
     raise TsgraftError(
         f"data.freq={freq} is not a known frequency. Use s, min, h, D, B (business days), W, "
-        "MS or ME (month start or end), QS, QE, YS or YE, or a multiple such as 15min."
+        "SMS (twice a month), MS or ME (month start or end), QS, QE, YS or YE, or a multiple such as 15min."
     )
 
 
 def seasons_of(freq: str, rows: int, open_days: str | None = None) -> tuple[float, ...]:
     """The calendar's cycles, in steps. Daily data gets the year only once it has seen two."""
     step = step_of(freq)
-    if step.unit == "months":
-        cycles = [12 / step.count]
+    if step.unit in ("months", "half months"):
+        cycles = [YEAR / step.duration]
     elif step.count < DAY and step.unit == "microseconds":
         cycles = [span / step.count for span in (DAY / 24, DAY, 7 * DAY)]
         cycles = cycles[:2] if step.count < 60_000_000 else cycles[1:]
@@ -87,6 +91,10 @@ class Clock:
             return (times - origin).astype(np.int64) / step.count
         if step.unit == "months":
             return (times.astype("M8[M]") - origin.astype("M8[M]")).astype(np.int64) / step.count
+        if step.unit == "half months":
+            months = (times.astype("M8[M]") - origin.astype("M8[M]")).astype(np.int64)
+            ticks = np.arange(2 * months.min() - 1, 2 * months.max() + 3)
+            return np.interp(times.astype(np.int64), self._naive_times(ticks).astype(np.int64), ticks)
         days, mask = times.astype("M8[D]"), self.open_days or WEEKDAYS
         # Counted from before every day, because NumPy counts a backward range differently.
         start = min(days.min(), origin.astype("M8[D]"))
@@ -112,6 +120,11 @@ class Clock:
         day = origin.astype("M8[D]")
         if step.unit == "open days":
             return np.busday_offset(day, ticks, "forward", self.open_days or WEEKDAYS) + (origin - day)
+        if step.unit == "half months":  # the origin is the first of a month's two times
+            months = origin.astype("M8[M]") + ticks // 2
+            first, last = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+            second = last if step.month_end else first + (step.mid_month - 1)
+            return np.where(ticks % 2, second, first + (self.origin.day - 1)) + (origin - day)
         months = origin.astype("M8[M]") + (ticks * step.count).astype("m8[M]")
         first, days = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
         if not step.month_end:

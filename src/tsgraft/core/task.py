@@ -37,7 +37,16 @@ class Schema:
     decimal: str | None = None
     duplicates: str | None = None
     missing: tuple[str, ...] = ()
+    missing_codes: bool | None = None
+    found_codes: tuple[tuple[str, float], ...] = ()  # a column, and a number that meant "no value" in it
     max_gap: int | None = None
+    year_part: str | None = None
+    times_across: bool | None = None
+    sheet: str | int | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    skipped: tuple[tuple[int, int], ...] = ()  # a row that was left out, and a checksum of its cells
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -80,6 +89,11 @@ class Task:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Task":
-        schema: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in fields["schema"].items()}
-        schema["categories"] = {name: tuple(values) for name, values in schema.get("categories", {}).items()}
+        schema = _with_tuples(fields["schema"])
         return cls(Schema(**schema), fields["context"], fields["horizon"], fields["counts"])
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -17,7 +17,9 @@ def holds_categories(cells: Cells, name: str, options: ReadOptions) -> bool:
         return True
     if not is_text(column) or plain_numbers(column) is not None:
         return False
-    values = filled(distinct_text(column)[1], options).dropna()
+    distinct = distinct_text(column)[1]
+    if not len(values := filled(distinct, options).dropna()):
+        return len(distinct) > 1  # an x or a * marks some rows
     truths = values.str.lower().map(TRUTH)
     if not truths.hasnans:
         return truths.nunique() == 1 and column.hasnans  # beside a lone "yes", an empty cell says no

@@ -2,6 +2,7 @@
 
 import difflib
 import unicodedata
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.limits import require_within_limits
 
+_STRAY_SHARE = 0.2
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))
 
 
@@ -26,6 +28,8 @@ class Cells:
     own: dict[str, Any] = field(
         default_factory=dict
     )  # a frame's arrays in their own types, indexed by `rows`
+    across: str | None = None  # the column that holds what were the times across the top
+    faults: dict[int, str] = field(default_factory=dict)  # the refusal for each row that must be left out
 
     def add(self, name: Any, column: pd.Index) -> str:
         given = clean_name(name) or f"column {len(self.columns) + 1}"
@@ -43,6 +47,14 @@ class Cells:
         if rows.any():
             self.columns = {name: column[~rows] for name, column in self.columns.items()}
             self.rows = self.rows[~rows]
+
+    def drop_strays(self, unnamed: Iterable[str]) -> None:
+        """Leave out those of the columns without a name that are nearly empty."""
+        for name in unnamed:
+            filled = self.columns[name].notna()
+            if 0 < filled.sum() <= max(1, _STRAY_SHARE * len(filled)) < len(filled):
+                self.notes.append(f"{self.quote(name, filled.argmax())}, which has no name and was left out.")
+                del self.columns[name]
 
     def match(self, wanted: Any) -> str | None:
         name = clean_name(wanted)
@@ -68,7 +80,16 @@ class Cells:
         """One cell, for a message."""
         cell = self.columns[name][position]
         shown = "nothing" if pd.isna(cell) else repr(str(cell)[:60])
+        if name == self.across:
+            return f"The header has {shown}"
+        if self.across is not None and name == list(self.columns)[-1]:
+            name = self.columns[self.across][position]
         return f"Row {self.rows[position]} has {shown} in the column {name!r}"
+
+    def checksum(self, row: int) -> int:
+        """Of the cells of the row with that number."""
+        at = self.rows == row
+        return zlib.crc32(repr([column[at].dropna().tolist() for column in self.columns.values()]).encode())
 
 
 def quoted(names: Sequence[Any], most: int = 12) -> str:
@@ -148,6 +169,7 @@ def from_frame(frame: Any) -> Cells:
         floats = isinstance(column.dtype, np.dtype) and column.dtype.kind == "f"
         plain = pd.Index(column.to_numpy(float), copy=False) if floats else _plain(pd.Index(column))
         cells.own[cells.add(name, plain)] = column.array
+    cells.drop_strays([name for name in cells.columns if name.startswith("Unnamed: ")])
     return cells
 
 

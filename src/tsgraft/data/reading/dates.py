@@ -44,6 +44,7 @@ def _any_short_form(names: str) -> str:
     return rf"\b({'|'.join(sorted(forms))})\b"
 
 
+MONTH_NAME = "|".join(f"{name[:3]}(?:{name[3:]}|{name[3:4]})?" for name in " ".join(_MONTH_NAMES).split())
 # Together these turn a day into numbers and three-letter months between single spaces.
 _DAY_RESPELLINGS = (
     (r"^(\d{4})(\d\d)(\d\d)?$", r"\1 \2 \3"),
@@ -55,9 +56,6 @@ _DAY_RESPELLINGS = (
     *((_any_short_form(names), names[:3]) for names in _MONTH_NAMES),
     (r"[^a-z0-9]+", " "),
     (r"^ | $", ""),
-    (r"^([1-4]) q (\d+)$", r"q \1 \2"),
-    *((f"q {number}\\b", month) for number, month in enumerate(("jan", "apr", "jul", "oct"), 1)),
-    (r"^(\d{4} w \d\d?)$", r"\1 1"),
 )
 _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %b", "%Y %m", "%m %Y", "%Y")
 _RARER_FORMATS = ("%d %b %y", "%b %d %y", "%b %y", "%G w %V %u")

@@ -12,17 +12,21 @@ import pyarrow as pa
 import pyarrow.csv
 
 from tsgraft.core.errors import TsgraftError
+from tsgraft.data.reading import limits
 from tsgraft.data.reading.cells import Cells
 from tsgraft.data.reading.layout import HEAD_ROWS, find_header, sheet_cells
-from tsgraft.data.reading.limits import require_within_limits
-from tsgraft.data.reading.options import ReadOptions, listed
+from tsgraft.data.reading.options import ReadOptions
 
 _BLOCK_BYTES = 2**24
+_MOST_FAULTS = 100_000  # more than anyone lists in data.skip_rows
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Cells:
-    with io.TextIOWrapper(pa.input_stream(path), options.encoding, newline="") as text:
-        lines = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
+    encoding = options.encoding or "utf-8"
+    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as text:
+        bounded = iter(lambda: text.readline(limits.MAX_LINE + 1), "")
+        lines = [line.removeprefix("\ufeff") for line in islice(bounded, HEAD_ROWS)]
+    _require_line_ends(path, max(map(len, lines), default=0))
     separator = options.separator or _find_separator(lines)
     reader = csv.reader(lines, delimiter=separator)
     numbered = [(row, reader.line_num) for row in reader]
@@ -33,25 +37,22 @@ def read_delimited(path: Path, options: ReadOptions) -> Cells:
         raise TsgraftError(f"{path} has no rows of data.")
     width = max(mode(widths), len(names or ()))
     _require_small_enough(path, width)
-    body, uneven = _read_body(
-        path, options.encoding, separator, width, numbered[above - 1][1] if above else 0
-    )
+    body, uneven = _read_body(path, encoding, separator, width, numbered[above - 1][1] if above else 0)
 
     allowed = len(names) if names else width
     overfull = [place for place, row in uneven.items() if any(cell.strip() for cell in row[allowed:])]
     body = _with_uneven_rows(body, uneven)
     for column in body.columns[allowed:]:
         overfull.extend(np.flatnonzero(column.is_valid()))
-    if rows := {place + above + 1 for place in overfull} - set(listed(options.skip_rows)):
-        row = min(rows)
-        raise TsgraftError(
+    if any((column[-1].as_py() or "").count("\n") > 1 for column in body.columns):
+        raise TsgraftError(f"Row {len(body) + above} opens a quote that is never closed. Remove or close it.")
+    cells = sheet_cells(names, body.columns[:allowed], above)
+    cells.separator = separator
+    for row in sorted({int(place) + above + 1 for place in overfull})[:_MOST_FAULTS]:
+        cells.faults[row] = (
             f"Row {row} has more than the {allowed} cells of the header. Put quotes around a cell that holds "
             f"{separator!r}, or set data.separator, data.header_row or data.skip_rows=[{row}]."
         )
-    if any((column[-1].as_py() or "").count("\n") > 1 for column in body.columns):
-        raise TsgraftError(f"Row {len(body) + above} opens a quote that is never closed. Remove or close it.")
-    cells = sheet_cells(names, body.columns, above)
-    cells.separator = separator
     short = cells.rows[
         np.isin(cells.rows - above - 1, [at for at, row in uneven.items() if len(row) < allowed])
     ]
@@ -78,11 +79,22 @@ def _find_separator(lines: list[str]) -> str:
 
 def _require_small_enough(path: Path, width: int) -> None:
     """Counts lines, which takes far less time and memory than parsing them."""
-    rows = -HEAD_ROWS
+    rows, size = -HEAD_ROWS, 0
     with pa.input_stream(path) as stream:
         while block := stream.read(_BLOCK_BYTES):
-            rows += block.count(b"\n")
-            require_within_limits(rows, width, str(path))
+            ends = block.count(b"\n") or block.count(b"\r")
+            rows, size = rows + ends, size + len(block)
+            _require_line_ends(path, len(block) // (ends + 1))
+            limits.require_within_limits(rows, width, str(path))
+            limits.require_at_most(size, limits.MAX_TEXT, "bytes of text", str(path))
+
+
+def _require_line_ends(path: Path, length: int) -> None:
+    if length > limits.MAX_LINE:
+        raise TsgraftError(
+            f"{path} has a line of more than {limits.MAX_LINE:,} characters, which is the limit. "
+            "Give a table with one row on each line."
+        )
 
 
 def _read_body(
@@ -93,7 +105,7 @@ def _read_body(
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         uneven[row.number - skipped_lines - 1] = row.text
-        return "skip"
+        return "skip" if len(uneven) <= limits.MAX_UNEVEN_ROWS else "error"
 
     names = [str(place) for place in range(width)]
     body = pyarrow.csv.read_csv(

@@ -24,10 +24,12 @@ def from_file(path: Path, options: ReadOptions) -> Cells:
 
             return read_workbook(path, options)
         return read_delimited(path, options)
+    except MemoryError:
+        raise TsgraftError(f"{path} does not fit in memory. Bring fewer rows or columns.") from None
     except (UnicodeError, pa.ArrowException, csv.Error, OSError) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise TsgraftError(
-                f"{path} is not {options.encoding} text. Save it as 'CSV UTF-8', or name its encoding: "
+                f"{path} is not {options.encoding or 'utf-8'} text. Save it as 'CSV UTF-8', or name its encoding: "
                 "data.encoding=cp1252 for Excel's plain CSV, data.encoding=utf-16 for its Unicode text."
             ) from error
         raise TsgraftError(f"{path} cannot be read as CSV, TSV, Parquet or Excel: {error}") from error

@@ -23,6 +23,8 @@ def likely_clocks(times: np.ndarray, gaps: np.ndarray) -> Iterator[Clock]:
     if months and abs(usual - months * _MONTH) < 4 * DAY and (same_day_of_month or (sizes % usual).any()):
         yield monthly_clock(times, months)
         return
+    if abs(middle - _MONTH / 2) < 3 * DAY and (sizes % usual).any() and (clock := half_monthly_clock(times)):
+        yield clock
     rounded = min(_ROUND_STEPS, key=lambda step: abs(step / middle - 1))
     steps = [usual] if counts.max() >= 0.3 * len(gaps) else []
     steps += [rounded] if abs(rounded / middle - 1) < 0.15 else []
@@ -42,6 +44,8 @@ def given_clock(times: np.ndarray, freq: str) -> Clock:
     step = step_of(freq)
     if step.unit == "months":
         return monthly_clock(times, step.count)
+    if step.unit == "half months":
+        return half_monthly_clock(times) or binning_clock(times, freq)
     if step.unit == "open days":
         return replace(fixed_clock(times, DAY), freq="B")
     return fixed_clock(times, step.count)
@@ -53,6 +57,8 @@ def binning_clock(times: np.ndarray, freq: str) -> Clock:
     if step.unit == "months":
         month = (first.month - 1) // step.count * step.count + 1
         return Clock(_month_alias(step.count, "S"), pd.Timestamp(first.year, month, 1))
+    if step.unit == "half months":
+        return Clock(freq, pd.Timestamp(first.year, first.month, step.mid_month if step.month_end else 1))
     if step.unit == "open days":
         return Clock("B", pd.offsets.BDay().rollback(first.normalize()))
     origin = first.normalize() - pd.Timedelta(days=first.day_of_week * (step.count % (7 * DAY) == 0))
@@ -82,6 +88,17 @@ def monthly_clock(times: np.ndarray, months: int) -> Clock:
     if day >= 28:
         return Clock(_month_alias(months, "E"), dates[0])
     return Clock(_month_alias(months, "S"), dates[0].replace(day=day))
+
+
+def half_monthly_clock(times: np.ndarray) -> Clock | None:
+    """The grid of the two days of the month that most times lie on, such as the 1st and the 15th."""
+    dates = pd.DatetimeIndex(np.unique(times))
+    days = np.where(dates.is_month_end, 31, dates.day)
+    first, second = sorted(np.bincount(days, minlength=32).argsort()[-2:].tolist())
+    if np.isin(days, (first, second)).mean() < 0.55 or not 12 <= second - first <= 18 or first == 0:
+        return None
+    freq = f"SME-{first}" if second > 27 else f"SMS-{second}"
+    return Clock(freq, dates[0].replace(day=first))
 
 
 def _without_closed_days(clock: Clock, times: np.ndarray) -> Clock:

@@ -1,15 +1,16 @@
 """Which series each row belongs to, and what holds for a whole series: its id and its static columns."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tsgraft.core.errors import TsgraftError
+from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells, as_text, distinct_text, quoted
 from tsgraft.data.reading.numbers import filled, read_numbers, spells_number
 from tsgraft.data.reading.options import ReadOptions
+from tsgraft.data.reading.roles import Roles
 
 
 def read_ids(cells: Cells, names: list[str]) -> tuple[np.ndarray, list[Any] | None]:
@@ -35,14 +36,11 @@ def read_ids(cells: Cells, names: list[str]) -> tuple[np.ndarray, list[Any] | No
 
 
 def read_labels(
-    cells: Cells,
-    ids: list[str],
-    static: list[str],
-    series: np.ndarray,
-    options: ReadOptions,
-    text: Collection[str | None],
+    cells: Cells, roles: Roles, series: np.ndarray, options: ReadOptions, saved: Schema | None
 ) -> pd.DataFrame:
-    """A row for each series. A frame's values keep their type; a file's are numbers unless named in `text`."""
+    """A row for each series. A frame's values keep their type; a file's are numbers where all are written so."""
+    ids, static = roles.ids, roles.static
+    text = [cells.match(name) for name in saved.text_labels] if saved else []
     first = _first_rows(series, np.arange(len(series)))
     labels = {}
     for name in dict.fromkeys(ids + static):
@@ -56,12 +54,16 @@ def read_labels(
         elif name not in text and name not in ids:
             part = Cells({name: values}, cells.rows[rows], separator=cells.separator, notes=cells.notes)
             labels[name] = _numbers_or_text(part, name, options)
+    if saved is not None:
+        names = dict(zip(ids, (saved.id_column, *saved.id_parts), strict=False))
+        names |= zip(static, saved.static, strict=True)
+        labels = {names.get(name) or name: column for name, column in labels.items()}
     return pd.DataFrame(labels)
 
 
 def _numbers_or_text(cells: Cells, name: str, options: ReadOptions) -> pd.Index | np.ndarray:
     values = filled(cells.columns[name], options).dropna()
-    if values.str.match(r"0\d").any() or not spells_number(values, options).all():  # 01067 is a postcode
+    if values.str.match(r"0\d|[<>≤≥]").any() or not spells_number(values, options).all():  # as 01067 or <10
         return cells.columns[name]
     return read_numbers(cells, [name], [name], options, None)[0][name]
 

@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from tsgraft.core.errors import TsgraftError
+from tsgraft.data.reading.across import names_of_times
 from tsgraft.data.reading.cells import Cells
-from tsgraft.data.reading.numbers import MISSING_WORDS
+from tsgraft.data.reading.numbers import MISSING
 
 HEAD_ROWS = 120
 _FOOTER_ROWS = 30
@@ -19,7 +20,7 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|avera
 
 
 def _is_word(cell: str) -> bool:
-    return cell.lower() not in MISSING_WORDS and not _VALUE.fullmatch(cell)
+    return (cell.lower() == "x" or not re.fullmatch(MISSING, cell.lower())) and not _VALUE.fullmatch(cell)
 
 
 def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> tuple[list[str] | None, int]:
@@ -50,35 +51,80 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> tuple[
         names = {
             at for at in words[number] if at in numeric or (at in with_digits and not _DIGIT.search(row[at]))
         }
+        # Years may stand above their quarters or months.
+        years = row and all(re.fullmatch(r"(19|20)\d\d", row[at]) for at in row.keys() & numeric)
+        if years and number + 1 < len(rows) and len(numeric) > 3 and numeric <= words[number + 1]:
+            return False
         return not names and len(row) >= min(2, len(used))
 
     start = next(filter(is_data, with_values), body[0])
-    if _lists_times(list(rows[start].values())):
-        raise TsgraftError(
-            f"Row {start + 1} holds times, so time runs across the columns. Transpose the table, "
-            "so that each "
-            f"row is one time, or set data.header_row={start + 1} if these are just names."
-        )
     named = used - {min(used)} or used  # the first column often has no name
     above = [number for number in range(start) if 2 * len(named & set(rows[number])) >= len(named)]
-    if above:
-        header = max(above, key=lambda n: (_name_count(rows[n][place] for place in words[n] & used), n))
-    elif list(rows[start].values()) == [str(place) for place in range(len(rows[start]))]:
-        header = start  # pandas names unnamed columns 0, 1, ...
-    else:
-        return None, start
-    return list(head[header]), header + 1
+    header = max(above, key=lambda n: (_name_count(rows[n][at] for at in words[n] & used), n), default=None)
+    well_named = header is not None and len({rows[header].get(at) for at in named} - {None}) > 0.7 * len(
+        named
+    )
+    if (
+        not well_named
+        and _lists_times(rows[start])
+        and not any(map(_lists_times, rows[start + 1 : start + 2]))
+    ):
+        return list(head[start]), start + 1
+    if header is None:
+        # pandas names unnamed columns 0, 1, ...
+        numbered = list(rows[start].values()) == [str(place) for place in range(len(rows[start]))]
+        return (list(head[start]), start + 1) if numbered else (None, start)
+
+    def continues_header(number: int) -> bool:
+        """As a row of units or of tickers does, which has no value and no date."""
+        first = rows[number].get(min(used), "")
+        if min(used) in with_digits:
+            return not _DIGIT.search(first) and (bool(first) or not values[number])
+        return not values[number] and (not first or bool(words[number] & numeric))
+
+    end = next((number for number in range(header + 1, start) if not continues_header(number)), start)
+    top = next((number + 1 for number in reversed(range(header)) if not rows[number]), 0)
+    levels = [rows[number] for number in range(top, end) if rows[number]]
+    return _stacked_names(levels, list(head[header]), sorted(numeric & named)), end
 
 
-def _lists_times(cells: list[str]) -> bool:
-    dates = sum(bool(re.match(r"\d{4}[-/]\d\d?\b|\d\d?[./]\d\d?[./]\d{4}", cell)) for cell in cells)
-    years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
-    return max(dates, len(years) * (np.diff(years) == 1).all()) >= max(4, 0.7 * len(cells))
+def _stacked_names(levels: list[dict[int, str]], best: list[str], numeric: list[int]) -> list[str]:
+    """The names in the best row or, if they repeat, those joined with the rows that tell them apart."""
+    # pandas writes the name of the index in a row of its own, below the levels of the columns' names.
+    index_row = len(levels) > 2 and not levels[-1].keys() & numeric and len(levels[-2]) == len(best)
+    given = [best[at].strip() for at in numeric if at < len(best) and best[at].strip()]
+    if not index_row and len(set(given)) == len(given):
+        return [name if name.strip() else levels[-1].get(at, name) for at, name in enumerate(best)]
+    # A merged cell names the columns to its right too.
+    spread = [pd.Series(level, dtype="str").reindex(numeric).ffill().fillna("") for level in levels]
+    telling = [level for level in spread if level.nunique() > 1]
+    telling = telling or [pd.Series(level) for level in levels if len(level) == len(best)][: bool(index_row)]
+    return [
+        " ".join(level.get(at, "") for level in telling)
+        if at in numeric and telling
+        else levels[-1].get(at, name)
+        if index_row or not name.strip()
+        else name
+        for at, name in enumerate(best)
+    ]
+
+
+def _lists_times(row: dict[int, str]) -> bool:
+    """Whether most of a row's cells with digits are times; bare years must also follow each other."""
+    cells = [cell for cell in row.values() if _DIGIT.search(cell)]
+    if len(cells) < 2 or len({re.sub(r"\d+", "", cell) for cell in cells[-2:]}) > 1:
+        return False
+    times = list(names_of_times(cells))
+    if all(re.fullmatch(r"\d{4}(\.\d+)?", time) for time in times):
+        steps = np.diff([float(time) for time in times])
+        if len(times) < 3 or abs(np.median(steps)) not in (1, 5, 10) or np.ptp(np.sign(steps)):
+            return False
+    return len(times) >= max(2, 0.7 * len(cells))
 
 
 def _name_count(words: Iterable[str]) -> tuple[int, int]:
     """A word with digits may be a date such as Jan 2020, so it counts for less."""
-    names = set(words)
+    names = {word for word in words if not re.fullmatch(r"[(\[].*|(?i:[ymd]{2,4}\W.*)|°.", word)}  # no units
     return len(names), sum(not _DIGIT.search(name) for name in names)
 
 
@@ -94,6 +140,7 @@ def sheet_cells(names: list[str] | None, body: Sequence[pa.ChunkedArray], above:
         name = names[place] if names and place < len(names) else ""
         if name.strip() or column.null_count < len(column):
             header[cells.add(name, pd.Index(pd.array(column, dtype="str")))] = name
+    cells.drop_strays([name for name, given in header.items() if not given.strip()])
     if not cells.columns:
         return cells
     empty, repeated = np.ones((2, len(cells.rows)), bool)

@@ -1,5 +1,6 @@
 """The time column's cells as moments: dates, with or without a zone, or plain numbers."""
 
+import re
 from dataclasses import dataclass, replace
 from datetime import timedelta, timezone
 
@@ -13,6 +14,7 @@ from tsgraft.data.reading.cells import Cells, as_text, cast_all, is_text
 from tsgraft.data.reading.dates import NUMERIC_DATE, Readings, evenness, read_dates
 from tsgraft.data.reading.numbers import plain_numbers
 from tsgraft.data.reading.options import ReadOptions
+from tsgraft.data.reading.periods import period_starts, plain_years, range_starts
 from tsgraft.data.reading.time_column import joined_time, names_a_date
 
 _EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096
@@ -25,6 +27,7 @@ class Moments:
     utc: np.ndarray | None = None
     zone: str | None = None  # a name, or the latest offset
     date_order: str | None = None
+    year_part: str | None = None  # what the number beside a year counted
 
     def in_zone(self, zone: str, series: np.ndarray, cells: Cells, name: str) -> "Moments":
         if self.utc is not None:
@@ -56,7 +59,7 @@ def read_moments(cells: Cells, names: list[str], options: ReadOptions, saved: Sc
             f"{cells.quote(name, position)}, which cannot be read as a time. Correct it, "
             "or leave it out with "
             f"data.skip_rows=[{cells.rows[position]}]. For an unusual spelling set data.date_format, such as "
-            "'%d.%m.%Y'; if this is not the time, set data.time_column."
+            "'%d.%m.%Y'; if this is not the time, set data.time_column to another column or to false."
         )
     return moments
 
@@ -77,7 +80,9 @@ def _read_cells(
     if may_be_iso and (iso := cast_all(pa.array(column), pa.timestamp("us"))) is not None:
         return Moments(iso)
     at, distinct = pd.factorize(column, use_na_sentinel=False)
-    text = as_text(distinct)
+    text, part = as_text(distinct), None
+    if options.date_format is None:
+        text, part = _starts(cells, name, text, options, saved)
     numbers = plain_numbers(text)
     if numbers is None and text.str.fullmatch(r"-?\d+(,\d+)?").mean() > 0.5:
         numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(float)
@@ -95,7 +100,7 @@ def _read_cells(
     order, wall = _choose_order(
         readings, cells, name, at, options.date_order, saved.date_order if saved else None
     )
-    moments = Moments(wall[at], date_order=order)
+    moments = Moments(wall[at], date_order=order, year_part=part)
     if readings.offsets is None:
         return moments
     if (bare := np.isnat(readings.offsets) & ~np.isnat(wall)).any():
@@ -105,6 +110,25 @@ def _read_cells(
     utc = wall - readings.offsets
     latest = readings.offsets[utc.astype(np.int64).argmax()].item() or timedelta()
     return replace(moments, utc=utc[at], zone=str(timezone(latest)).replace("UTC+", "+").replace("UTC-", "-"))
+
+
+def _starts(
+    cells: Cells, name: str, text: pd.Index, options: ReadOptions, saved: Schema | None
+) -> tuple[pd.Index, str | None]:
+    """Cells that name a stretch of time as its start, and the part of a year that they count, if any."""
+    text = plain_years(text)
+    if saved is not None and saved.freq is None:
+        return text, None
+    part = options.year_part or (saved.year_part if saved else None)
+    if saved is not None and saved.freq and part is None:
+        part = {"W": "week", "M": "month"}.get(saved.freq[0])
+    starts, found = period_starts(range_starts(text), name, part)
+    if found not in (None, "month", part) and not re.search("[A-Za-z]", text.dropna()[0]):
+        cells.notes.append(
+            f"Times such as {text.dropna()[0]!r} were read as a year and its {found}. "
+            "If that is wrong, set data.year_part."
+        )
+    return starts, found
 
 
 def _spell_dates(text: pd.Index) -> bool:

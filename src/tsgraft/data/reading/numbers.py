@@ -8,12 +8,15 @@ import pyarrow as pa
 
 from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.cells import Cells, as_text, cast_all, is_text, quoted, sample_of
+from tsgraft.data.reading.codes import is_among
 from tsgraft.data.reading.options import ReadOptions
 
-MISSING_WORDS = frozenset(
-    {"", "-", "--", "–", "—", ".", "..", "...", "?", "\\n", "<na>", "na", "n/a", "n.a.", "nan", "nat"}
-    | {"none", "null", "missing", "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!"}
+# In lower case. The first kind is any run of marks, such as *** or --.
+MISSING = (
+    r"[-–—−_.…:*#?/ ]*|x+|\[[a-z]\]|\([a-z]{1,2}\)|\\n|<na>|n[./ ]?[ad]\.?|nan|nat|none|null|missing"
+    r"|#(n/a|nv|div/0!|value!|num!|ref!)"
 )
+_BELOW, _ABOVE = r"^\s*(?:<=?|≤) ?", r"^\s*(?:>=?|≥) ?"
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _OTHER_MARK = {".": ",", ",": "."}
 _SPELLING = {
@@ -61,18 +64,36 @@ def read_numbers(
         }
         read, mark = _read_spelled(cells, spelled, options.decimal, saved_mark)
         numbers |= read
-    codes = pd.to_numeric(list(options.missing), errors="coerce") if options.missing else []
+        for name in spelled:
+            numbers[name] = _within_limits(cells, name, numbers[name])
+    codes = tuple(pd.to_numeric(list(options.missing), errors="coerce")) if options.missing else ()
     for name, values in numbers.items():
-        if len(codes):
-            numbers[name] = values = np.where(np.isin(values, codes), np.nan, values)
+        if codes:
+            numbers[name] = values = np.where(is_among(values, codes), np.nan, values)
         if (infinite := np.isinf(values)).any():
             raise _stray(cells, name, int(infinite.argmax()))
     return {name: numbers[name] for name in names if name in numbers}, mark
 
 
+def _within_limits(cells: Cells, name: str, values: np.ndarray) -> np.ndarray:
+    """A value below a limit is taken as half of it, as laboratories do, and one above as the limit."""
+    column = cells.columns[name]
+    bounded = column.str.contains(f"{_BELOW}|{_ABOVE}") & ~np.isnan(values)
+    if not bounded.any():
+        return values
+    values, first = np.where(column.str.contains(_BELOW), values / 2, values), bounded.argmax()
+    cells.notes.append(
+        f"Cells of {name!r} that give only a limit: {bounded.sum():,}. "
+        f"{column[first].strip()!r} was read as {values[first]:g}."
+    )
+    return values
+
+
 def filled(text: pd.Index, options: ReadOptions) -> pd.Index:
-    words = MISSING_WORDS | {word.lower() for word in options.missing}
-    return text.where(~text.str.lower().isin(words))
+    lower = text.str.lower()
+    return text.where(
+        ~(lower.str.fullmatch(MISSING) | lower.isin([word.lower() for word in options.missing]))
+    )
 
 
 def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
@@ -90,6 +111,8 @@ def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
         ("(\\d)[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2"),
         ("(\\d)[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2"),  # matches overlap, so twice
         ("[−–]", "-"),
+        (rf"(?:{_BELOW}|{_ABOVE})([\d.,])", r"\1"),
+        (r"(\d) ?\*+$", r"\1"),  # marks a provisional value
         (r"^\((.+)\)$", r"-\1"),
         (r"^([\d.,]+)-$", r"-\1"),
     ):

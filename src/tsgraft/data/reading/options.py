@@ -2,19 +2,25 @@
 
 import codecs
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from tsgraft.core.errors import TsgraftError, require_choice, require_counts
+from tsgraft.core.task import Schema
 
 _SIGNS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 _CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
+    "year_part": ("half", "quarter", "month", "week", "epiweek", "day"),
     "decimal": ("comma", "point", ",", "."),
     "duplicates": ("mean", "sum", "first", "last"),
 }
+_REMEMBERED = (
+    *("date_format", "duplicates", "missing", "missing_codes", "max_gap", "times_across"),
+    *("sheet", "separator", "encoding", "header_row"),
+)
 
 
 @dataclass
@@ -25,17 +31,20 @@ class ReadOptions:
     static_covariates: Any = None
     time_column: Any = None  # False takes the rows in order
     id_column: Any = None
+    times_across: bool | None = None
     freq: str | None = None
     timezone: str | None = None
     date_order: str | None = None
     date_format: str | None = None
+    year_part: str | None = None
     decimal: str | None = None
     missing: Any = None
+    missing_codes: bool | None = None
     duplicates: str | None = None
     max_gap: int | None = None
     sheet: str | int | None = None
     separator: str | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     header_row: int | None = None
     skip_rows: Any = None
 
@@ -43,6 +52,9 @@ class ReadOptions:
         for name, choices in _CHOICES.items():
             if getattr(self, name) is not None:
                 require_choice(f"data.{name}", getattr(self, name), choices)
+        for name in "times_across", "missing_codes":
+            if not isinstance(getattr(self, name), bool | None):
+                raise TsgraftError(f"data.{name} must be true or false, not {getattr(self, name)!r}.")
         require_counts("data.", 0, max_gap=self.max_gap, header_row=self.header_row)
         for row in listed(self.skip_rows):
             require_counts("data.", 0, skip_rows=row)
@@ -57,7 +69,7 @@ class ReadOptions:
                 f"not {self.separator!r}."
             )
         try:
-            codecs.lookup(str(self.encoding))
+            codecs.lookup(str(self.encoding or "utf-8"))
         except LookupError as error:
             raise TsgraftError(
                 f"data.encoding={self.encoding} is unknown. Try utf-8, cp1252 or utf-16."
@@ -69,6 +81,15 @@ class ReadOptions:
                 raise TsgraftError(
                     f"data.timezone={self.timezone} is not a time zone. Use a name such as Europe/Berlin."
                 ) from error
+
+    @property
+    def remembered(self) -> dict[str, Any]:
+        """The options that a `Schema` keeps as they were given."""
+        return {name: getattr(self, name) for name in _REMEMBERED}
+
+    def completed_by(self, schema: Schema) -> "ReadOptions":
+        unset = [name for name, value in self.remembered.items() if value in (None, ())]
+        return replace(self, **{name: getattr(schema, name) for name in unset})
 
 
 def listed(value: Any) -> list[Any]:

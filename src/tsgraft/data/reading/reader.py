@@ -11,141 +11,90 @@ import pandas as pd
 from tsgraft.core.clock import seasons_of, step_of
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
-from tsgraft.data.reading.categories import holds_categories, read_categories
-from tsgraft.data.reading.cells import Cells, as_text, from_frame, quoted
+from tsgraft.data.reading.across import with_times_down
+from tsgraft.data.reading.cells import Cells, from_frame
+from tsgraft.data.reading.channels import Channels
 from tsgraft.data.reading.files import from_file
 from tsgraft.data.reading.labels import read_ids, read_labels
-from tsgraft.data.reading.moments import read_moments
-from tsgraft.data.reading.numbers import read_numbers
+from tsgraft.data.reading.moments import Moments, read_moments
 from tsgraft.data.reading.options import ReadOptions, listed
 from tsgraft.data.reading.roles import Roles
 from tsgraft.data.reading.stacking import stack
-from tsgraft.data.reading.time_column import is_counter
 from tsgraft.data.reading.timeline import Timeline
 from tsgraft.data.table import Table
-
-_REMEMBERED = ("date_format", "duplicates", "missing", "max_gap")
 
 
 def read_table(source: Any, options: ReadOptions | None = None, schema: Schema | None = None) -> Table:
     """Read a path or a frame. With `schema`, read it as a saved model expects it."""
     options = options or ReadOptions()
-    if schema is not None:
-        unset = [key for key in _REMEMBERED if getattr(options, key) in (None, ())]
-        options = replace(options, **{key: getattr(schema, key) for key in unset})
-    if isinstance(source, str | os.PathLike):
-        cells = from_file(Path(source).expanduser(), options)
-    else:
-        cells = from_frame(source)
-    if options.skip_rows is not None:
-        cells.drop(np.isin(cells.rows, listed(options.skip_rows)))
-    if not len(cells.rows) or not cells.columns:
-        raise TsgraftError("The data has no rows.")
+    options = options.completed_by(schema) if schema else options
+    is_path = isinstance(source, str | os.PathLike)
+    cells = from_file(Path(source).expanduser(), options) if is_path else from_frame(source)
+    skipped = _skip_rows(cells, options, schema)
+    cells, options = with_times_down(cells, options, schema)
 
     roles = Roles.chosen(cells, options) if schema is None else Roles.expected(cells, options, schema)
-    covariates = roles.past + roles.known
-    if schema is None:
-        text = [name for name in covariates if holds_categories(cells, name, options)]
-    else:
-        text = cells.find(schema.categories, "The model needs")
-    channels, mark = _read_channels(cells, roles, text, options, schema)
-    values = np.stack(list(channels.values()), axis=1)
-    if roles.time or roles.ids:
-        blank = np.isnan(values).all(axis=1)
-        if blank.any():
-            blank &= as_text(cells.columns[(roles.time or roles.ids)[0]]).isna()
-            cells.drop(blank)
-            values = values[~blank]
+    channels = Channels(cells, roles, options, schema)
     series, ids = read_ids(cells, roles.ids)
-    ticks, grid = _read_ticks(cells, roles.time, series, options, schema)
-
-    count, categories = len(channels) - len(covariates), {}
-    for name, seen in zip(text, schema.categories.values() if schema else [None] * len(text), strict=True):
-        used = ~np.isnan(values[:, :count]).all(axis=1) | (name in roles.known)
-        codes, categories[name] = read_categories(cells, name, ticks, used, options, seen)
-        values[:, count + covariates.index(name)] = codes
+    moments = read_moments(cells, roles.time, options, schema) if roles.time else None
+    if moments is not None:
+        channels.drop_restated_times(moments.wall)
+    ticks, grid = _read_ticks(cells, roles.time, moments, series, options, schema)
+    values = channels.values(ticks)
     labels = None
     if ids is not None:
-        as_given = [cells.match(name) for name in schema.text_labels] if schema else []
-        labels = read_labels(cells, roles.ids, roles.static, series, options, as_given)
-        if len(roles.ids) == 1 and labels[roles.ids[0]].dtype.kind in "iu":
-            ids = labels[roles.ids[0]].tolist()
+        labels = read_labels(cells, roles, series, options, schema)
+        if len(roles.ids) == 1 and labels.dtypes.iloc[0].kind in "iu":
+            ids = labels.iloc[:, 0].tolist()
 
-    remembered = {key: getattr(options, key) for key in _REMEMBERED}
-    reading: dict[str, Any] = {
-        "targets": tuple(channels)[:count],
+    # Under this data's own names, which may differ in case from those that a model saved.
+    found: dict[str, Any] = options.remembered | {
+        "targets": tuple(channels.targets),
         "past": tuple(roles.past),
         "known": tuple(roles.known),
         "time_column": next(iter(roles.time), None),
-        "categories": categories,
-    } | remembered
-    if schema is None:
-        schema = Schema(
-            id_column=next(iter(roles.ids), None),
-            static=tuple(roles.static),
-            time_parts=tuple(roles.time[1:]),
-            id_parts=tuple(roles.ids[1:]),
-            text_labels=() if labels is None else tuple(labels.select_dtypes(exclude=["number", "bool"])),
-            decimal=mark,
-            **grid,
-            **reading,
-        )
-    elif labels is not None:
-        names = [schema.id_column, *schema.id_parts]
-        renamed = dict(zip(roles.ids, names, strict=False)) | dict(
-            zip(roles.static, schema.static, strict=True)
-        )
-        labels = labels.rename(columns=renamed)
-    return replace(
-        stack(cells, replace(schema, **reading), values, ticks, series, ids, labels), schema=schema
+        "categories": channels.categories,
+    }
+    schema = schema or Schema(
+        id_column=next(iter(roles.ids), None),
+        static=tuple(roles.static),
+        time_parts=tuple(roles.time[1:]),
+        id_parts=tuple(roles.ids[1:]),
+        text_labels=() if labels is None else tuple(labels.select_dtypes(exclude=["number", "bool"])),
+        decimal=channels.decimal,
+        found_codes=tuple(channels.found_codes),
+        skipped=skipped,
+        **grid,
+        **found,
     )
+    return replace(stack(cells, replace(schema, **found), values, ticks, series, ids, labels), schema=schema)
 
 
-def _read_channels(
-    cells: Cells, roles: Roles, text: list[str], options: ReadOptions, saved: Schema | None
-) -> tuple[dict[str, np.ndarray], str | None]:
-    """The targets, then the past and the known covariates, with NaN for those of `text`; and the decimal mark."""
-    named, covariates = set(roles.named), roles.past + roles.known
-    others = [name for name in cells.columns if name not in named]
-    candidates = roles.targets or [
-        name for name in others if name not in cells.labels and not is_counter(cells, name, [])
-    ]
-    numeric = [name for name in candidates + covariates if name not in text]
-    channels, mark = read_numbers(cells, numeric, named, options, saved.decimal if saved else None)
-    empty = [name for name, values in channels.items() if np.isnan(values).all()]
-    for name in covariates:
-        channels[name] = np.full(len(cells.rows), np.nan) if name in text else channels.pop(name)
-    if saved is not None:
-        if set(roles.targets) <= set(empty):
-            raise TsgraftError(f"No target has a value: {quoted(roles.targets)} are all empty.")
-        if empty:
-            cells.notes.append(f"Columns that have no value in this data: {quoted(empty)}.")
-        return channels, mark
-    for name in empty:
-        if name in named:
-            raise TsgraftError(
-                f"The column {name!r} is empty. Leave it out of data.targets and the covariates, "
-                "or fill it in."
-            )
-        del channels[name]
-    unfit = [name for name in others if name not in channels and name not in empty and not roles.targets]
-    for reason, names in ("they are empty", empty), ("they hold text or labels", unfit):
-        if names:
-            cells.notes.append(f"Columns left out because {reason}: {quoted(names)}.")
-    if len(channels) == len(covariates):
-        raise TsgraftError(
-            f"No column of numbers is left to forecast among {quoted(list(cells.columns))}. "
-            + "".join(f"{note} " for note in cells.notes)
-            + "Check data.targets, data.separator and data.header_row."
-        )
-    return channels, mark
+def _skip_rows(cells: Cells, options: ReadOptions, saved: Schema | None) -> tuple[tuple[int, int], ...]:
+    """A row that the fit left out is left out of a later file only if it still holds the same cells."""
+    skipped = tuple((int(row), cells.checksum(row)) for row in listed(options.skip_rows))
+    if saved is not None and options.skip_rows is None:
+        skipped = tuple((row, checksum) for row, checksum in saved.skipped if cells.checksum(row) == checksum)
+    rows = {row for row, _ in skipped}
+    if faulty := cells.faults.keys() - rows:
+        raise TsgraftError(cells.faults[min(faulty)])
+    if rows:
+        cells.drop(np.isin(cells.rows, list(rows)))
+    if not len(cells.rows) or not cells.columns:
+        raise TsgraftError("The data has no rows.")
+    return skipped
 
 
 def _read_ticks(
-    cells: Cells, names: list[str], series: np.ndarray, options: ReadOptions, saved: Schema | None
+    cells: Cells,
+    names: list[str],
+    moments: Moments | None,
+    series: np.ndarray,
+    options: ReadOptions,
+    saved: Schema | None,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     grid: dict[str, Any] = {}
-    if not names:
+    if moments is None:
         ticks = (
             pd.Series(series).groupby(series).cumcount().to_numpy()
             if series.any()
@@ -154,7 +103,7 @@ def _read_ticks(
         if saved is None:
             cells.notes.append("There is no time column, so the rows are taken in order, one step each.")
     else:
-        timeline = Timeline(cells, names[0], read_moments(cells, names, options, saved), series, options)
+        timeline = Timeline(cells, names[0], moments, series, options)
         if saved is None:
             ticks, grid = timeline.find()
         else:

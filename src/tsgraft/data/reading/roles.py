@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+import pandas as pd
+
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells
@@ -40,14 +42,30 @@ class Roles:
                 raise TsgraftError(
                     f"The column {name!r} is named twice among data.{', data.'.join(keys)}. Give it one role."
                 )
+        if options.time_column is None:
+            roles.time.extend(find_time_columns(cells, set(roles.named), roles.ids, options.date_format))
+        if options.id_column is None:
+            roles._take_index(cells, options)
         if roles.static and not roles.ids:
             raise TsgraftError(
                 "data.static_covariates describe each of several series. Name the column that tells the "
                 "series apart with data.id_column."
             )
-        if options.time_column is None:
-            roles.time.extend(find_time_columns(cells, set(roles.named), roles.ids, options.date_format))
         return roles
+
+    def _take_index(self, cells: Cells, options: ReadOptions) -> None:
+        """In an index such as (store, date), the levels beside the time are the id."""
+        levels = [name for name in cells.columns if name in cells.labels and name not in self.named]
+        if len(cells.labels) < 2 or not levels:
+            return
+        if not cells.labels & set(self.time) and cells.columns[levels[-1]].dtype.kind in "iuf":
+            steps = levels.pop()  # or the row numbers that `concat` leaves
+            if not self.time and options.time_column is None:
+                self.time.append(steps)
+        times = pd.DataFrame({name: cells.columns[name] for name in self.time})
+        constant = all(cells.columns[name].nunique() == 1 for name in levels)
+        if not self.time or constant or times.duplicated().any():
+            self.ids.extend(levels)
 
     @classmethod
     def expected(cls, cells: Cells, options: ReadOptions, schema: Schema) -> "Roles":

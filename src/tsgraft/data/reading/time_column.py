@@ -1,19 +1,23 @@
 """Which columns hold the time."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from tsgraft.data.reading.cells import Cells, as_text, sample_of
+from tsgraft.core.clock import YEAR
+from tsgraft.data.reading.cells import Cells, as_text, distinct_text, is_text, sample_of
 from tsgraft.data.reading.dates import CLOCK, NUMERIC_DATE, read_dates
 from tsgraft.data.reading.numbers import plain_numbers
+from tsgraft.data.reading.periods import period_starts, plain_years, range_starts
 
 _DATE_NAME = re.compile(
     r"(.*[ _.])?(date|date_?time|time_?stamp|datum|fecha)([ _]?\(.*\)|[ _]utc)?|date time|ds", re.IGNORECASE
 )
 _TIME_NAME = re.compile(
-    r"(t|ts|dt|unix|epoch|time|zeit|year|jahr|année|año|period|(time[ _]?)?step|time[ _](idx|index))( ?[(\[].*)?",
+    r"(t|ts|dt|unix|epoch|time|zeit|year|jahr|année|año|period|(time[ _]?)?step|time[ _](idx|index|period)"
+    r"|(dec(imal)?|frac(tional)?|fiscal)[ _.]?(year|yr|time)|(year|yr)[ _.]?(dec(imal)?|frac(tion)?))( ?[(\[].*)?",
     re.IGNORECASE,
 )
 # These are the time only where they never repeat: a month may as well be a covariate.
@@ -21,6 +25,19 @@ _COUNTER_NAME = re.compile(
     r"quarter|month|week|day|hour|minute|seconds?|index|idx|row|no\.?|nr\.?|#|id|unnamed: 0|column 1",
     re.IGNORECASE,
 )
+_UNIT_NAMES = {
+    "year": "year|yr|yyyy|jahr|année|año|ano|anno|jaar",
+    "quarter": "quarter|qtr|quartal|trimestre",
+    "month": "month|mon?|mn|mm|monat|mois|mes|maand",
+    "week": "week|wk|ww|kw|woche|semaine|semana|epiweek|week ?of ?year",
+    "day": "day|dy|dd|tag|jour|d[ií]a|day ?of ?month",
+    "hour": "hour|hr|hh|stunde|heure",
+    "minute": "minute",
+    "time": "time",
+    "other": "weekday|dow|doy|day ?of ?(week|year)|(year|yr|yyyy) ?(month|mon?|mm|week|wk|ww|quarter|qtr|q)",
+}
+_CALENDAR = "year", "quarter", "month", "day", "hour", "minute", "day_of_week", "day_of_year"
+_TIMELY_UNITS = "quarter", "month", "week", "day", "other"
 _FINER = {
     "year": ("month", "week", "quarter"),
     "month": ("day",),
@@ -33,6 +50,9 @@ def find_time_columns(cells: Cells, taken: set[str], ids: list[str], date_format
     """The time column, then any that complete it; none if the rows are simply in order."""
     free = {name: column for name, column in cells.columns.items() if name not in taken}
     dated = [name for name, column in free.items() if _holds_dates(name, column, date_format)]
+    years = [name for name, column in free.items() if _unit_of(name) == "year" and _holds_years(column)]
+    if not dated and years and (finer := _completions(free, "year", years[0])):
+        return [years[0], *finer]
     dated = dated or [name for name in free if names_a_date(name)]
     # A date that never changes, such as that of the export, is not the time.
     dated = [name for name in dated if len(cells.rows) == 1 or _varies(free[name])]
@@ -44,10 +64,33 @@ def find_time_columns(cells: Cells, taken: set[str], ids: list[str], date_format
         has_own_clock = clock and sample_of(free[first]).str.contains(r"[1-9]\d?:\d\d").any()
         return [first, *([] if has_own_clock else clock)]
     for name, column in free.items():
-        year = name.lower() == "year" and _varies(column)
+        year = (name in years or name.lower() == "year") and _varies(column)
         if len(cells.columns) > 1 and (year or (_TIME_NAME.fullmatch(name) and _could_be_time(column))):
-            return [name, *(_completions(free, "year", name) if year else [])]
-    return [name for name in free if is_counter(cells, name, ids)][:1]
+            return [name]
+    # Times in an unknown spelling are taken too, and then refused, so that they are not lost unseen.
+    unread = [name for place, name in enumerate(free) if _resembles_dates(name, free[name], place == 0)]
+    return (unread or [name for name in free if is_counter(cells, name, ids)])[:1]
+
+
+def restates_time(name: str, values: np.ndarray, times: np.ndarray) -> bool:
+    """Whether a column of numbers is a part of the rows' dates, or those dates as fractions of years."""
+    stride = 1 + len(values) // 200
+    values, times = values[::stride], times[::stride]
+    if times.dtype.kind == "f":
+        return bool((_unit_of(name) == "year" or _is_timely(name)) and (np.abs(values - times) < 1).all())
+    years = 1970 + times.astype(np.int64) / YEAR
+    if (
+        (np.abs(values - years) < 0.1).all()
+        and np.ptp(values) > np.ptp(years) / 2 > 0
+        and np.ptp(values) < 2 * np.ptp(years)
+    ):
+        return True
+    if not (_unit_of(name) or _is_timely(name)):
+        return False
+    dates = pd.DatetimeIndex(times)
+    parts = [getattr(dates, part) for part in _CALENDAR] + [dates.isocalendar().week.to_numpy(float)]
+    parts += [years, *(100 * dates.year + part for part in (dates.month, parts[-1]))]
+    return any(np.mean(np.abs(values - np.asarray(part)) <= 1) > 0.8 for part in parts)
 
 
 def names_a_date(name: str) -> bool:
@@ -72,8 +115,12 @@ def joined_time(cells: Cells, names: list[str]) -> pd.Index:
     for name in names[1:]:
         # A workbook holds a time of day as a time on its day zero.
         part = as_text(cells.columns[name]).str.replace(r"^1899-12-3\d ", "", regex=True)
-        form = {"quarter": r"q\1", "week": r"w\1", "hour": r"\1:00"}.get(name.lower(), r"\1")
-        if name.lower() == "minute":
+        unit = _unit_of(name)
+        forms = {"quarter": r"q\1", "week": r"w\1", "hour": r"\1:00"} | (
+            {} if names[2:] else {"month": r"m\1"}
+        )
+        form = forms.get(unit or "", r"\1")
+        if unit == "minute":
             text = text.str.removesuffix("00") + part.str.zfill(2)
         else:
             text = text + " " + part.str.replace(r"^(\d+)$", form, regex=True)
@@ -84,7 +131,7 @@ def _holds_dates(name: str, column: pd.Index, date_format: str | None) -> bool:
     if isinstance(column, pd.DatetimeIndex):
         return bool(column.notna().any())
     head, timely = column[:50].dropna(), _is_timely(name)
-    if column.dtype.kind not in "iuO":
+    if column.dtype.kind not in "iuO" and not (timely and column.dtype.kind == "f"):
         return False
     if not timely and len(head) and (numbers := plain_numbers(head)) is not None:
         # Under a name that says nothing, only a whole date such as 20240131 is unmistakable.
@@ -93,11 +140,34 @@ def _holds_dates(name: str, column: pd.Index, date_format: str | None) -> bool:
     dated = sample = sample_of(column)
     if date_format is None:
         number = sample.str.fullmatch(r"[-+(]?[\W\d]?[\d '’]*[.,]?\d*\W{0,2}|\d+([.,]\d{3})+([.,]\d+)?")
+        if timely and number.all() and period_starts(distinct_text(column)[1], name)[1]:
+            return True
         dated = sample[~number | (sample.str.fullmatch(NUMERIC_DATE) & timely)]
+        dated = period_starts(range_starts(plain_years(dated)), name)[0]
     if not len(dated):
         return False
     readings = read_dates(dated, date_format).by_order.values()
     return max((~np.isnat(times)).sum() for times in readings) > len(sample) / 2
+
+
+def _resembles_dates(name: str, column: pd.Index, first: bool) -> bool:
+    if not is_text(column) or not (first or _is_timely(name)) or plain_numbers(column[:50]) is not None:
+        return False
+    sample = sample_of(column)
+    dated = sample.str.contains(r"\b(?:19|20)\d\d\b|\b\d\d?[-./]\d\d?[-./]\d\d\b")
+    number = sample.str.fullmatch(r"\W{0,2}[\d.,]+(?: ?\D+)?")
+    return bool(sample.nunique() > 2 and (dated & ~number).mean() > 0.9)
+
+
+def _holds_years(column: pd.Index) -> bool:
+    return bool(sample_of(column).str.fullmatch(r"[12]\d{3}").sum() > 0.9 * len(sample_of(column)))
+
+
+@lru_cache(maxsize=1024)
+def _unit_of(name: str) -> str | None:
+    """The part of a date that a column's name speaks of."""
+    word = re.sub(r"^(iso|fiscal) ?| ?(no|nr|num|number)$", "", re.sub(r"[\W_]+", " ", name.lower()).strip())
+    return next((unit for unit, names in _UNIT_NAMES.items() if re.fullmatch(names, word)), None)
 
 
 def _varies(column: pd.Index) -> bool:
@@ -106,7 +176,7 @@ def _varies(column: pd.Index) -> bool:
 
 
 def _is_timely(name: str) -> bool:
-    return names_a_date(name) or bool(_TIME_NAME.fullmatch(name)) or name.lower() in ("day", "month", "week")
+    return names_a_date(name) or bool(_TIME_NAME.fullmatch(name)) or _unit_of(name) in _TIMELY_UNITS
 
 
 def _could_be_time(column: pd.Index) -> bool:
@@ -125,12 +195,23 @@ def _could_be_time(column: pd.Index) -> bool:
     return bool(even and (ordered or balanced))
 
 
+def _could_be(unit: str, column: pd.Index) -> bool:
+    """Whether the cells count that unit, or are words such as the names of months."""
+    most = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24}.get(unit, 59)
+    values = plain_numbers(sample_of(column))
+    return values is None or bool(
+        np.isin(values, np.arange(unit in ("quarter", "month", "day"), most + 1)).all()
+    )
+
+
 def _completions(free: dict[str, pd.Index], unit: str, first: str) -> list[str]:
-    by_name = {name.lower(): name for name in free if name != first}
+    by_name = {_unit_of(name): name for name in reversed(free) if name != first}
     found = []
     while finer := next((part for part in _FINER.get(unit, ()) if part in by_name), None):
         if finer == "time" and not sample_of(free[by_name[finer]]).str.lower().str.contains(CLOCK).all():
             break
+        if by_name[finer].lower() != finer and not _could_be(finer, free[by_name[finer]]):
+            break  # mm may be rain, and HR a pulse
         found.append(by_name[finer])
         unit = finer
     return found

@@ -36,7 +36,11 @@ class Timeline:
             moments = moments.in_zone(self.options.timezone, self.series, self.cells, self.name)
         clock, binned, positions = self._best_clock(moments)
         fields = {"freq": clock.freq, "origin": clock.origin.isoformat(), "timezone": clock.timezone}
-        fields |= {"open_days": clock.open_days, "date_order": moments.date_order}
+        fields |= {
+            "open_days": clock.open_days,
+            "date_order": moments.date_order,
+            "year_part": self.moments.year_part,
+        }
         cure = (
             f"Most times are {clock.freq} apart. Correct it, or put each row in its period with, "
             "for example, "
