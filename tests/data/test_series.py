@@ -90,3 +90,59 @@ def test_a_later_file_may_be_in_utc_or_local_time(freq, clean, read):
     for times in frame.date.dt.tz_convert("UTC"), frame.date.dt.tz_localize(None), frame.date.astype(str):
         table = read(frame.assign(date=times)[40:], schema)
         assert list(table.times(table.ticks)) == list(frame.date[40:])
+
+
+@pytest.mark.parametrize("gap", ["\u00a0", "  ", "\u202f", " \u200b", "\t"])
+def test_spacing_does_not_split_a_series(gap, read):
+    frame = pd.DataFrame(
+        {"shop": ["North Gate", f"North{gap}Gate ", "Depot"], "t": [1, 2, 1], "x": [5, 6, 7]}
+    )
+    table = read(frame, id_column="shop", time_column="t")
+    assert (table.ids, table.values.ravel().tolist()) == (("Depot", "North Gate"), [7, 5, 6])
+
+
+@pytest.mark.parametrize("names", [["shop", "date"], [None, None]])
+@pytest.mark.parametrize(
+    "times", [pd.date_range("2024", periods=3), pd.period_range("2024", periods=3, freq="M"), [4, 5, 6]]
+)
+def test_an_index_of_id_and_time(names, times, read):
+    names = ["shop", "step"] if names[0] and isinstance(times, list) else names
+    series = pd.Series([1.5, 2, 3, 4, 5, 9], pd.MultiIndex.from_product([[1, 2], times], names=names))
+    for source in [series, series.to_frame("x"), series[:3]] + [series.swaplevel()] * bool(names[0]):
+        table = read(source)
+        assert table.ids == (1, 2)[: len(source) // 3]
+        assert (table.values.ravel().tolist(), table.ticks[:3].tolist()) == (
+            np.ravel(source).tolist(),
+            [0, 1, 2],
+        )
+        assert read(source, saved(table)).ids == table.ids
+
+
+def test_other_indexes(clean, read, assert_clean):
+    assert read(pd.concat({"a": clean, "b": clean})).ids == ("a", "b")
+    assert_clean(read(clean.set_index(["date", clean.date.dt.day_name().rename("weekday")])))
+    both = pd.concat({"a": clean.set_index("date"), "b": clean.set_index("date")})
+    assert read(both, id_column=False, duplicates="sum").values[0, 0] == 2 * clean.sales[0]
+
+
+def test_reading_options_are_kept(read, tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text("a title\nt Umsätze\n1 5\n2 7 extra\n3 -\n4 8\n5 9\n", "cp1252")
+    schema = saved(
+        read(path, encoding="cp1252", separator="space", header_row=2, skip_rows=4, time_column="t")
+    )
+    np.testing.assert_array_equal(read(path, schema).values.ravel(), [5, np.nan, np.nan, 8, 9])
+    path.write_text("a title\nt Umsätze\n6 1\n7 2\n", "cp1252")
+    assert read(path, schema).values.ravel().tolist() == [1, 2]  # row 4 is now another row
+    with pytest.raises(TsgraftError, match=r"as in the fit.*data\.encoding=cp1252 data\.header_row=2"):
+        read("t,Umsätze\n6,1\n7,2\n", schema)
+    assert read("t,Umsätze\n6,1\n", schema, encoding="utf-8", separator=",", header_row=1).ticks.tolist() == [
+        5
+    ]
+
+
+def test_the_sheet_is_kept(clean, read, assert_clean, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        clean.assign(sales=1).to_excel(book, sheet_name="Plan", index=False)
+        clean.to_excel(book, sheet_name="Actual", index=False)
+    assert_clean(read(path, saved(read(path, sheet="Actual"))))

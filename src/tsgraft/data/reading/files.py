@@ -24,8 +24,6 @@ def from_file(path: Path, options: ReadOptions) -> Cells:
 
             return read_workbook(path, options)
         return read_delimited(path, options)
-    except MemoryError:
-        raise TsgraftError(f"{path} does not fit in memory. Bring fewer rows or columns.") from None
     except (UnicodeError, pa.ArrowException, csv.Error, OSError) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise TsgraftError(

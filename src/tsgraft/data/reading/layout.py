@@ -16,6 +16,7 @@ HEAD_ROWS = 120
 _FOOTER_ROWS = 30
 _VALUE = re.compile(r"(?!.*[^\W\d]{2})\W{0,3}\d.*")  # a number or a date in digits
 _DIGIT = re.compile(r"\d")
+_TIME_WORD = re.compile(r"date|time|date_?time|timestamp", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|average|mean)\W*", re.IGNORECASE)
 
 
@@ -112,8 +113,6 @@ def _stacked_names(levels: list[dict[int, str]], best: list[str], numeric: list[
 def _lists_times(row: dict[int, str]) -> bool:
     """Whether most of a row's cells with digits are times; bare years must also follow each other."""
     cells = [cell for cell in row.values() if _DIGIT.search(cell)]
-    if len(cells) < 2 or len({re.sub(r"\d+", "", cell) for cell in cells[-2:]}) > 1:
-        return False
     times = list(names_of_times(cells))
     if all(re.fullmatch(r"\d{4}(\.\d+)?", time) for time in times):
         steps = np.diff([float(time) for time in times])
@@ -122,10 +121,10 @@ def _lists_times(row: dict[int, str]) -> bool:
     return len(times) >= max(2, 0.7 * len(cells))
 
 
-def _name_count(words: Iterable[str]) -> tuple[int, int]:
+def _name_count(words: Iterable[str]) -> tuple[int, int, bool]:
     """A word with digits may be a date such as Jan 2020, so it counts for less."""
     names = {word for word in words if not re.fullmatch(r"[(\[].*|(?i:[ymd]{2,4}\W.*)|°.", word)}  # no units
-    return len(names), sum(not _DIGIT.search(name) for name in names)
+    return len(names), sum(not _DIGIT.search(name) for name in names), any(map(_TIME_WORD.fullmatch, names))
 
 
 def sheet_cells(names: list[str] | None, body: Sequence[pa.ChunkedArray], above: int) -> Cells:

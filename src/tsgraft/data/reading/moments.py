@@ -116,13 +116,12 @@ def _starts(
     cells: Cells, name: str, text: pd.Index, options: ReadOptions, saved: Schema | None
 ) -> tuple[pd.Index, str | None]:
     """Cells that name a stretch of time as its start, and the part of a year that they count, if any."""
-    text = plain_years(text)
     if saved is not None and saved.freq is None:
-        return text, None
+        return plain_years(text, expected=True), None
     part = options.year_part or (saved.year_part if saved else None)
     if saved is not None and saved.freq and part is None:
         part = {"W": "week", "M": "month"}.get(saved.freq[0])
-    starts, found = period_starts(range_starts(text), name, part)
+    starts, found = period_starts(range_starts(plain_years(text)), name, part)
     if found not in (None, "month", part) and not re.search("[A-Za-z]", text.dropna()[0]):
         cells.notes.append(
             f"Times such as {text.dropna()[0]!r} were read as a year and its {found}. "

@@ -17,9 +17,15 @@ _CHOICES = {
     "decimal": ("comma", "point", ",", "."),
     "duplicates": ("mean", "sum", "first", "last"),
 }
+FILE_OPTIONS = "sheet", "separator", "encoding", "header_row"
 _REMEMBERED = (
-    *("date_format", "duplicates", "missing", "missing_codes", "max_gap", "times_across"),
-    *("sheet", "separator", "encoding", "header_row"),
+    "date_format",
+    "duplicates",
+    "missing",
+    "missing_codes",
+    "max_gap",
+    "times_across",
+    *FILE_OPTIONS,
 )
 
 

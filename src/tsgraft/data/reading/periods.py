@@ -52,14 +52,16 @@ def range_starts(text: pd.Index) -> pd.Index:
     return text
 
 
-def plain_years(text: pd.Index) -> pd.Index:
+def plain_years(text: pd.Index, expected: bool = False) -> pd.Index:
     """Years such as FY2020, 2020 [YR2020] and 2020/21, as 2020. Anything else stays as it is."""
     pattern = rf"(?i)^(?:fy|cy|yr?|year|x)?[ _]?({_YEAR})(?:[-/–]((?:\d\d)?\d\d))?(?: ?[*(\[].*)?$"
     if not all(re.match(pattern, cell) for cell in text.dropna()[:20]):
         return text
     parts = text.str.extract(pattern)
     first, second = parts.astype(float).to_numpy().T
-    if ((second - first) % 100 != 1)[~np.isnan(second)].any() or (len(text) == 1 and second[0] <= 12):
+    if ((second - first) % 100 != 1)[~np.isnan(second)].any() or (
+        len(text) == 1 and second[0] <= 12 and not expected
+    ):
         return text  # 2001-02 is then a month
     return pd.Index(parts[0]).where(parts[0].notna(), text)
 

@@ -17,7 +17,7 @@ from tsgraft.data.reading.channels import Channels
 from tsgraft.data.reading.files import from_file
 from tsgraft.data.reading.labels import read_ids, read_labels
 from tsgraft.data.reading.moments import Moments, read_moments
-from tsgraft.data.reading.options import ReadOptions, listed
+from tsgraft.data.reading.options import FILE_OPTIONS, ReadOptions, listed
 from tsgraft.data.reading.roles import Roles
 from tsgraft.data.reading.stacking import stack
 from tsgraft.data.reading.timeline import Timeline
@@ -26,13 +26,25 @@ from tsgraft.data.table import Table
 
 def read_table(source: Any, options: ReadOptions | None = None, schema: Schema | None = None) -> Table:
     """Read a path or a frame. With `schema`, read it as a saved model expects it."""
-    options = options or ReadOptions()
-    options = options.completed_by(schema) if schema else options
+    given = options or ReadOptions()
+    options = given.completed_by(schema) if schema else given
     is_path = isinstance(source, str | os.PathLike)
-    cells = from_file(Path(source).expanduser(), options) if is_path else from_frame(source)
+    try:
+        cells = from_file(Path(source).expanduser(), options) if is_path else from_frame(source)
+        return _table(cells, options, schema)
+    except TsgraftError as error:
+        kept = [name for name in FILE_OPTIONS if getattr(given, name) != getattr(options, name)]
+        if not (is_path and kept):
+            raise
+        settings = " ".join(f"data.{name}={getattr(options, name)!r}".replace("'", "") for name in kept)
+        raise TsgraftError(f"{error} The file was read as in the fit, with {settings}.") from error
+    except MemoryError:
+        raise TsgraftError("The data does not fit in memory. Bring fewer rows or columns.") from None
+
+
+def _table(cells: Cells, options: ReadOptions, schema: Schema | None) -> Table:
     skipped = _skip_rows(cells, options, schema)
     cells, options = with_times_down(cells, options, schema)
-
     roles = Roles.chosen(cells, options) if schema is None else Roles.expected(cells, options, schema)
     channels = Channels(cells, roles, options, schema)
     series, ids = read_ids(cells, roles.ids)
