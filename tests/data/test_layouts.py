@@ -34,9 +34,14 @@ def check(table, times, ids=("A 1", "B 2", "C 3")):
             for form in ["%m/%d/%y", "%d.%m.%Y", "%Y%m%d", "%d-%b-%y", "X%m.%d.%y"]
         ),
         *((MONTHS.strftime(form), MONTHS) for form in ["%Y-%m", "%b-%y", "%B %Y", "%YM%m", "%Y%m"]),
-        *(([form.format(year) for year in YEARS], YEARS) for form in ["{}", "Y{}", "{0} [YR{0}]"]),
+        *(
+            ([form.format(year) for year in YEARS], YEARS)
+            for form in ["{}", "Y{}", "{0} [YR{0}]", "sales_{}"]
+        ),
         ([*YEARS[:-1], "2010*"], YEARS),
         (DAYS, DAYS),
+        (range(44197, 44217), DAYS),
+        (range(1, 21), range(1, 21)),
         (YEARS, YEARS),
         (QUARTERS.to_period(), QUARTERS),
         ([f"Q{time.quarter} {time.year}" for time in QUARTERS], QUARTERS),
@@ -70,6 +75,8 @@ def test_what_names_the_rows(read):
     check(read(across(DAYS, Lat=[1.5, 2.5, 3.5], sku=[11, 12, 13])), DAYS, (11, 12, 13))
     frame = across(DAYS, Province=[None, None, "North"], Country=[*"ABB"], Lat=[1, 2, 3])
     check(read(frame), DAYS, ("- / A", "- / B", "North / B"))
+    frame = across(DAYS, Land=[*"ABB"], Code=[*"abb"], Measure=[*"ppq"])
+    check(read(frame), DAYS, ("A / p", "B / p", "B / q"))
     table = read(across(DAYS).to_csv(index=False), static_covariates="Lat")
     assert table.labels.to_dict("list") == {"Region": ["A 1", "B 2", "C 3"], "Lat": [1.5, 2.5, 3.5]}
     assert read(across(DAYS)[:1].iloc[:, 2:]).values.ravel().tolist() == VALUES[0].tolist()
@@ -93,12 +100,25 @@ def test_times_both_down_and_across(read):
     assert read(across(YEARS, date=DAYS[:3]).to_csv(index=False)).values.shape == (3, 20)
 
 
+def test_numbered_columns_are_series(read):
+    for frame in (
+        pd.DataFrame(np.ones((3, 2300))),
+        across(YEARS, timestamp=[1_600_000_000, 1_600_000_060, 1_600_000_120]),
+        across([f"t{number}" for number in range(1, 21)], state=["on", "on", "off"]),
+    ):
+        assert read(frame).ticks.tolist() == [0, 1, 2]
+
+
 def test_a_row_for_each_year_and_a_column_for_each_month(read):
     grid = pd.DataFrame(VALUES[:, :12], columns=MONTHS[:12].strftime("%b"))
     table = read(grid.assign(Year=[2021, 2022, 2023], Annual=1.5).to_csv(index=False))
     assert table.values.ravel().tolist() == VALUES[:, :12].ravel().tolist()
     assert (table.ids, table.schema.freq, table.times(table.ticks)[0]) == (None, "MS", MONTHS[0])
-    with pytest.raises(TsgraftError, match="months of no year"):
+    turned = grid.set_axis([2021, 2022, 2023]).T.rename_axis("Month").to_csv()
+    for other in read(turned), read(turned, saved(read(turned))):
+        np.testing.assert_array_equal(other.values, table.values)
+        assert other.times(other.ticks).equals(table.times(table.ticks))
+    with pytest.raises(TsgraftError, match="times of no year"):
         read(grid.assign(Region=[*"ABC"]))
 
 

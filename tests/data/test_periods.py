@@ -39,7 +39,7 @@ def test_quarters(form, name, read):
     check(read, file(**{name: cells}), QUARTERS)
 
 
-@pytest.mark.parametrize("name", ["week", "date", "YearWeek"])
+@pytest.mark.parametrize("name", ["week", "date"])
 @pytest.mark.parametrize(
     "form", ["%G%V", "%G-%V", "%V/%G", "%G.%V", "%G_%V", "%Gw%V", "KW %V %G", "Week %V, %G"]
 )
@@ -57,6 +57,8 @@ def test_other_parts_of_a_year(read):
     halves, days = pd.date_range("2001", periods=9, freq="6MS"), pd.date_range("2019-11-01", periods=99)
     for form in "{}-H{}", "{}S{}", "{}-{}":
         check(read, file(period=[form.format(t.year, 1 + t.month // 7) for t in halves]), halves)
+    check(read, file(key=WEEKS.strftime("%G%V")), WEEKS)
+    check(read, file(year=days.year, doy=days.day_of_year), days)
     check(read, file(date=days.strftime("%Y%j")), days)
     check(read, file(week=WEEKS[:8].strftime("%G%V")), WEEKS[:8])
     # Where weeks begin on Sunday, 2014 has 53.
@@ -130,6 +132,25 @@ FRACTION = (MONTHS.year + (MONTHS.month - 0.5) / 12).round(4)
 )
 def test_columns_that_restate_the_time_are_not_forecast(columns, read):
     assert "restate" in str(check(read, file(**columns), MONTHS).notes)
+
+
+@pytest.mark.parametrize("name", ["year", "date", "decimal_year"])
+@pytest.mark.parametrize("fractions", [FRACTION, (MONTHS.year + (MONTHS.month - 1) / 12).round(2)])
+def test_fractions_of_years(name, fractions, read):
+    check(read, file(**{name: fractions}), MONTHS)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{year}-{part:02}" for year in (2020, 2021, 2022) for part in range(1, 14)],
+        [f"Q{part} FY{year}" for year in (20, 21) for part in range(1, 5)],
+        [*MONTHS[:20].strftime("%Y-%m"), "2016-19", *MONTHS[21:].strftime("%Y-%m")],
+    ],
+)
+def test_periods_of_no_known_calendar_are_refused(cells, read):
+    with pytest.raises(TsgraftError, match="cannot be read as a time"):
+        read(file(period=cells))
 
 
 def test_measurements_with_the_names_of_times_are_forecast(read):

@@ -95,10 +95,11 @@ def test_a_later_file_may_be_in_utc_or_local_time(freq, clean, read):
 @pytest.mark.parametrize("gap", ["\u00a0", "  ", "\u202f", " \u200b", "\t"])
 def test_spacing_does_not_split_a_series(gap, read):
     frame = pd.DataFrame(
-        {"shop": ["North Gate", f"North{gap}Gate ", "Depot"], "t": [1, 2, 1], "x": [5, 6, 7]}
+        {"shop": [f"North{gap}Gate ", "North Gate", "Depot"], "t": [1, 2, 1], "x": [5, 6, 7]}
     )
     table = read(frame, id_column="shop", time_column="t")
     assert (table.ids, table.values.ravel().tolist()) == (("Depot", "North Gate"), [7, 5, 6])
+    assert table.id_labels.tolist() == ["Depot", "North Gate"]
 
 
 @pytest.mark.parametrize("names", [["shop", "date"], [None, None]])

@@ -58,8 +58,8 @@ def test_months_in_other_languages(months, read):
 
 
 def test_rounded_fractions_as_times(read):
-    times = 2000 + np.arange(300) / 12
-    np.testing.assert_allclose(labels(read(counting(times.round(3), "year"))), times, atol=1e-3, rtol=0)
+    times = np.arange(300) / 12
+    np.testing.assert_allclose(labels(read(counting(times.round(3), "t"))), times, atol=1e-3, rtol=0)
 
 
 def test_unix_times_and_split_columns(read):

@@ -15,7 +15,7 @@ from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.limits import require_within_limits
 
 _STRAY_SHARE = 0.2
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\u2060\u00ad"))
 
 
 @dataclass

@@ -60,6 +60,7 @@ _DAY_RESPELLINGS = (
 _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %b", "%Y %m", "%m %Y", "%Y")
 _RARER_FORMATS = ("%d %b %y", "%b %d %y", "%b %y", "%G w %V %u")
 _ORDERED_FORMATS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
+SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
 _LAST_SHORT_YEAR = 2049  # so 50 is 1950
 
 

@@ -30,7 +30,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Cells:
         raise TsgraftError(f"{path} cannot be read as a workbook: {error}") from error
     if not grid.num_columns:
         raise TsgraftError(f"The sheet {name!r} of {path} is empty. Choose another with data.sheet.")
-    require_within_limits(*grid.shape, str(path))
+    require_within_limits(grid.num_rows, grid.num_columns, str(path))
     columns = [_with_all_digits(grid[column], numbers[column]) for column in grid.column_names]
     head = zip(*(column[:HEAD_ROWS].fill_null("").to_pylist() for column in columns), strict=True)
     names, above = find_header(list(head), options.header_row)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
-from tsgraft.data.reading.cells import Cells, as_text, distinct_text, quoted
+from tsgraft.data.reading.cells import Cells, as_text, distinct_text, is_text, quoted
 from tsgraft.data.reading.numbers import filled, read_numbers, spells_number
 from tsgraft.data.reading.options import ReadOptions
 from tsgraft.data.reading.roles import Roles
@@ -41,10 +41,14 @@ def read_labels(
     """A row for each series. A frame's values keep their type; a file's are numbers where all are written so."""
     ids, static = roles.ids, roles.static
     text = [cells.match(name) for name in saved.text_labels] if saved else []
-    first = _first_rows(series, np.arange(len(series)))
+    first = _first_rows(series, np.flatnonzero(np.append(True, series[1:] != series[:-1])))
     labels = {}
     for name in dict.fromkeys(ids + static):
-        rows = first if name in ids else _static_rows(cells, name, series, options, first)
+        rows = (
+            _id_rows(cells, name, series, first)
+            if name in ids
+            else _static_rows(cells, name, series, options, first)
+        )
         if name in cells.own:
             labels[name] = cells.own[name].take(cells.rows[rows])
             continue
@@ -73,6 +77,16 @@ def _first_rows(series: np.ndarray, rows: np.ndarray) -> np.ndarray:
     first = np.full(series.max() + 1, len(series))
     np.minimum.at(first, series[rows], rows)
     return first
+
+
+def _id_rows(cells: Cells, name: str, series: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Of a series whose id is spaced in several ways, a row with the plain spelling."""
+    column = cells.columns[name]
+    if not is_text(column) or not column[first].str.contains(r"[^ -~]|  |^ | $").any():
+        return first
+    at, text = distinct_text(column)
+    plain = _first_rows(series, np.flatnonzero(column == text[at]))
+    return np.where(plain < len(series), plain, first)
 
 
 def _static_rows(

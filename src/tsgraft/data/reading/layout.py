@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from tsgraft.core.errors import TsgraftError
-from tsgraft.data.reading.across import names_of_times
 from tsgraft.data.reading.cells import Cells
+from tsgraft.data.reading.header_times import names_of_times
 from tsgraft.data.reading.numbers import MISSING
 
 HEAD_ROWS = 120
@@ -72,8 +72,10 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> tuple[
     ):
         return list(head[start]), start + 1
     if header is None:
-        # pandas names unnamed columns 0, 1, ...
+        # pandas names unnamed columns 0, 1, ...; people number weeks from 1
+        counted = [rows[start][place] for place in sorted(values[start])]
         numbered = list(rows[start].values()) == [str(place) for place in range(len(rows[start]))]
+        numbered |= len(counted) > 7 and counted == [str(place + 1) for place in range(len(counted))]
         return (list(head[start]), start + 1) if numbered else (None, start)
 
     def continues_header(number: int) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells, as_text, cast_all, is_text
-from tsgraft.data.reading.dates import NUMERIC_DATE, Readings, evenness, read_dates
+from tsgraft.data.reading.dates import NUMERIC_DATE, SPREADSHEET_EPOCH, Readings, evenness, read_dates
 from tsgraft.data.reading.numbers import plain_numbers
 from tsgraft.data.reading.options import ReadOptions
 from tsgraft.data.reading.periods import period_starts, plain_years, range_starts
@@ -59,7 +59,8 @@ def read_moments(cells: Cells, names: list[str], options: ReadOptions, saved: Sc
             f"{cells.quote(name, position)}, which cannot be read as a time. Correct it, "
             "or leave it out with "
             f"data.skip_rows=[{cells.rows[position]}]. For an unusual spelling set data.date_format, such as "
-            "'%d.%m.%Y'; if this is not the time, set data.time_column to another column or to false."
+            "'%d.%m.%Y', or data.year_part; if this is not the time, set data.time_column to another "
+            "column or to false."
         )
     return moments
 
@@ -91,10 +92,7 @@ def _read_cells(
             return Moments(numbers[at])
         if not _spell_dates(text):
             return Moments(_counted_dates(name, numbers)[at])
-    try:
-        readings = read_dates(text, options.date_format)
-    except ValueError as error:
-        raise TsgraftError(f"data.date_format={options.date_format} cannot be used: {error}") from error
+    readings = read_dates(text, options.date_format)
     if saved and saved.date_format and np.isnat(next(iter(readings.by_order.values()))).all():
         readings = read_dates(text)
     order, wall = _choose_order(
@@ -122,7 +120,7 @@ def _starts(
     if saved is not None and saved.freq and part is None:
         part = {"W": "week", "M": "month"}.get(saved.freq[0])
     starts, found = period_starts(range_starts(plain_years(text)), name, part)
-    if found not in (None, "month", part) and not re.search("[A-Za-z]", text.dropna()[0]):
+    if found not in (None, "month", "fraction", part) and not re.search("[A-Za-z]", text.dropna()[0]):
         cells.notes.append(
             f"Times such as {text.dropna()[0]!r} were read as a year and its {found}. "
             "If that is wrong, set data.year_part."
@@ -145,7 +143,7 @@ def _counted_dates(name: str, numbers: np.ndarray) -> np.ndarray:
         if _EPOCH_SECONDS[0] * per_second <= low and high <= _EPOCH_SECONDS[1] * per_second:
             return np.round(numbers * (1e6 / per_second)).astype("M8[us]")
     if names_a_date(name) and _SPREADSHEET_DAYS[0] <= low and high <= _SPREADSHEET_DAYS[1]:
-        return np.datetime64("1899-12-30", "us") + np.round(numbers * 86_400).astype("m8[s]")
+        return SPREADSHEET_EPOCH.astype("M8[us]") + np.round(numbers * 86_400).astype("m8[s]")
     return numbers
 
 

@@ -64,7 +64,7 @@ def read_numbers(
         }
         read, mark = _read_spelled(cells, spelled, options.decimal, saved_mark)
         numbers |= read
-        for name in spelled:
+        for name in (name for name, text in spelled.items() if not text.equals(cells.columns[name])):
             numbers[name] = _within_limits(cells, name, numbers[name])
     codes = tuple(pd.to_numeric(list(options.missing), errors="coerce")) if options.missing else ()
     for name, values in numbers.items():
@@ -78,7 +78,7 @@ def read_numbers(
 def _within_limits(cells: Cells, name: str, values: np.ndarray) -> np.ndarray:
     """A value below a limit is taken as half of it, as laboratories do, and one above as the limit."""
     column = cells.columns[name]
-    bounded = column.str.contains(f"{_BELOW}|{_ABOVE}") & ~np.isnan(values)
+    bounded = column.str.match(r"\s*[<>≤≥]") & ~np.isnan(values)
     if not bounded.any():
         return values
     values, first = np.where(column.str.contains(_BELOW), values / 2, values), bounded.argmax()

@@ -1,6 +1,7 @@
 """What a user can say about a file. Whatever is None is read from the file."""
 
 import codecs
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +14,7 @@ from tsgraft.core.task import Schema
 _SIGNS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 _CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
-    "year_part": ("half", "quarter", "month", "week", "epiweek", "day"),
+    "year_part": ("half", "quarter", "month", "week", "epiweek", "day", "fraction"),
     "decimal": ("comma", "point", ",", "."),
     "duplicates": ("mean", "sum", "first", "last"),
 }
@@ -80,6 +81,11 @@ class ReadOptions:
             raise TsgraftError(
                 f"data.encoding={self.encoding} is unknown. Try utf-8, cp1252 or utf-16."
             ) from error
+        if self.date_format is not None:
+            try:
+                pd.to_datetime(["?"], format=str(self.date_format), errors="coerce")
+            except (ValueError, re.error) as error:
+                raise TsgraftError(f"data.date_format={self.date_format} cannot be used: {error}") from error
         if self.timezone is not None:
             try:
                 pd.Timestamp(0, tz=str(self.timezone))

@@ -25,7 +25,7 @@ _UNITS = {
 _UNIT = rf"(?P<unit>{'|'.join(_UNITS.values())})"
 _GAP = r"[-/ _.,:']*"
 _SPELLINGS = (
-    rf"^(?P<year>{_YEAR}|\d\d){_GAP}{_UNIT}{_GAP}(?P<number>\d\d?)$",
+    rf"^(?P<year>{_YEAR}|\d\d){_GAP}{_UNIT}{_GAP}(?P<number>\d{{1,3}})$",
     rf"^{_UNIT}{_GAP}(?P<number>\d\d?)[-/ _.,']+(?P<year>{_YEAR}|\d\d)$",
     rf"^(?P<number>\d)(?:st|nd|rd|th|er|e|º)?{_GAP}{_UNIT}{_GAP}(?P<year>{_YEAR}|\d\d)$",
     rf"^(?P<year>{_YEAR})(?P<unit>)[-/ _.:]?(?P<number>\d{{1,3}})$",
@@ -71,6 +71,9 @@ def period_starts(text: pd.Index, name: str, unit: str | None = None) -> tuple[p
 
     The part is the one that the cells name, or else `unit`, or the one that the numbers and the `name` suggest.
     """
+    if unit in (None, "fraction") and (months := _months_of_fractions(text, unit is not None)) is not None:
+        return months, "fraction"
+    unit = None if unit == "fraction" else unit
     sample = [_prepared(cell) for cell in text[:: 1 + len(text) // 20].dropna()]
     fitting = (
         form for form in _SPELLINGS if 2 * sum(bool(re.match(form, cell)) for cell in sample) > len(sample)
@@ -99,6 +102,18 @@ def period_starts(text: pd.Index, name: str, unit: str | None = None) -> tuple[p
     return pd.Index(cells, dtype="str"), unit
 
 
+def _months_of_fractions(text: pd.Index, expected: bool) -> pd.Index | None:
+    """Years such as 2015.0417, where they are a month or a quarter apart."""
+    if not len(text) or not text.str.fullmatch(rf"{_YEAR}([.,]\d+)?").all():
+        return None
+    months = 12 * (text.str.replace(",", ".").astype(float).to_numpy() - 1970)
+    gaps = np.diff(np.unique(months))
+    even = len(gaps) > 4 and any(np.mean(np.abs(gaps - step) < 0.15) > 0.9 for step in (1, 3))
+    # A tenth of a month makes up for rounding.
+    starts = np.floor(months + 0.1).astype(np.int64).astype("M8[M]").astype("M8[D]")
+    return pd.Index(starts.astype(str), dtype="str") if even or expected else None
+
+
 def _prepared(cell: str) -> str:
     cell = " ".join(cell.lower().split())
     return re.sub(r"\bq?(i{1,3}|iv)\b", lambda found: _ROMAN[found[1]], cell)
@@ -111,12 +126,16 @@ def _named_unit(word: str) -> str | None:
 def _likely_unit(year: np.ndarray, number: np.ndarray, name: str, all_digits: bool) -> str | None:
     """None where the cells are more likely plain numbers, such as 2015.25 or 20081."""
     words = re.findall(r"[a-z]{2,}", re.sub(r"(?i)year|iso|yyyy", " ", name).lower())
-    top = np.quantile(number, 0.98, method="higher") if len(number) > 50 else number.max()
+    # The number at which a typical year ends; the last year may be unfinished.
+    ends = pd.Series(number).groupby(year).max().to_numpy()
+    top = np.quantile(ends[:-1], 0.5, method="lower") if len(ends) > 2 else number.max()
     for unit in map(_named_unit, words):
-        if unit and top <= _MOST[unit] and number.min() > 0:
+        if unit and top <= _MOST[unit] and (number.min() > 0 or unit == "week"):
             return unit
     years_of = pd.Series(year).groupby(number).nunique()
     unit = next((unit for unit in ("month", "week", "day") if top <= _MOST[unit]), None)
+    if unit == "week" and len(ends) > 1 and top < 26:
+        return None  # such as thirteen periods of four weeks
     if top in (2, 4) and years_of.get(1, 0) > 1 and len(years_of) == top:
         unit = "half" if top == 2 else "quarter"
     counts_up = len(years_of) == 1 or np.median(np.diff(years_of.index)) == 1

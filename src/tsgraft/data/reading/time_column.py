@@ -34,12 +34,13 @@ _UNIT_NAMES = {
     "hour": "hour|hr|hh|stunde|heure",
     "minute": "minute",
     "time": "time",
-    "other": "weekday|dow|doy|day ?of ?(week|year)|(year|yr|yyyy) ?(month|mon?|mm|week|wk|ww|quarter|qtr|q)",
+    "doy": "doy|day ?of ?year",
+    "other": "weekday|dow|day ?of ?week|(year|yr|yyyy) ?(month|mon?|mm|week|wk|ww|quarter|qtr|q)",
 }
 _CALENDAR = "year", "quarter", "month", "day", "hour", "minute", "day_of_week", "day_of_year"
 _TIMELY_UNITS = "quarter", "month", "week", "day", "other"
 _FINER = {
-    "year": ("month", "week", "quarter"),
+    "year": ("month", "week", "quarter", "doy"),
     "month": ("day",),
     "day": ("hour", "time"),
     "hour": ("minute",),
@@ -50,7 +51,7 @@ def find_time_columns(cells: Cells, taken: set[str], ids: list[str], date_format
     """The time column, then any that complete it; none if the rows are simply in order."""
     free = {name: column for name, column in cells.columns.items() if name not in taken}
     dated = [name for name, column in free.items() if _holds_dates(name, column, date_format)]
-    years = [name for name, column in free.items() if _unit_of(name) == "year" and _holds_years(column)]
+    years = [name for name, column in free.items() if unit_of(name) == "year" and _holds_years(column)]
     if not dated and years and (finer := _completions(free, "year", years[0])):
         return [years[0], *finer]
     dated = dated or [name for name in free if names_a_date(name)]
@@ -77,7 +78,7 @@ def restates_time(name: str, values: np.ndarray, times: np.ndarray) -> bool:
     stride = 1 + len(values) // 200
     values, times = values[::stride], times[::stride]
     if times.dtype.kind == "f":
-        return bool((_unit_of(name) == "year" or _is_timely(name)) and (np.abs(values - times) < 1).all())
+        return bool((unit_of(name) == "year" or _is_timely(name)) and (np.abs(values - times) < 1).all())
     years = 1970 + times.astype(np.int64) / YEAR
     if (
         (np.abs(values - years) < 0.1).all()
@@ -85,7 +86,7 @@ def restates_time(name: str, values: np.ndarray, times: np.ndarray) -> bool:
         and np.ptp(values) < 2 * np.ptp(years)
     ):
         return True
-    if not (_unit_of(name) or _is_timely(name)):
+    if not (unit_of(name) or _is_timely(name)):
         return False
     dates = pd.DatetimeIndex(times)
     parts = [getattr(dates, part) for part in _CALENDAR] + [dates.isocalendar().week.to_numpy(float)]
@@ -115,8 +116,8 @@ def joined_time(cells: Cells, names: list[str]) -> pd.Index:
     for name in names[1:]:
         # A workbook holds a time of day as a time on its day zero.
         part = as_text(cells.columns[name]).str.replace(r"^1899-12-3\d ", "", regex=True)
-        unit = _unit_of(name)
-        forms = {"quarter": r"q\1", "week": r"w\1", "hour": r"\1:00"} | (
+        unit = unit_of(name)
+        forms = {"quarter": r"q\1", "week": r"w\1", "doy": r"doy\1", "hour": r"\1:00"} | (
             {} if names[2:] else {"month": r"m\1"}
         )
         form = forms.get(unit or "", r"\1")
@@ -134,7 +135,12 @@ def _holds_dates(name: str, column: pd.Index, date_format: str | None) -> bool:
     if column.dtype.kind not in "iuO" and not (timely and column.dtype.kind == "f"):
         return False
     if not timely and len(head) and (numbers := plain_numbers(head)) is not None:
-        # Under a name that says nothing, only a whole date such as 20240131 is unmistakable.
+        # Under a name that says nothing, only 20240131, or 202352 and then 202401, is unmistakable.
+        if 19e4 < numbers.min() <= numbers.max() < 21e4:
+            text = distinct_text(column)[1]
+            starts, part = period_starts(text, name)
+            years = text.str[:4].nunique()
+            return bool(part and starts.str.contains("-").all() and 1 < years < len(text) / 3)
         whole_dates = 19e6 < numbers.min() <= numbers.max() < 21e6
         return bool(whole_dates and sample_of(column).str.fullmatch(NUMERIC_DATE).all())
     dated = sample = sample_of(column)
@@ -155,6 +161,7 @@ def _resembles_dates(name: str, column: pd.Index, first: bool) -> bool:
         return False
     sample = sample_of(column)
     dated = sample.str.contains(r"\b(?:19|20)\d\d\b|\b\d\d?[-./]\d\d?[-./]\d\d\b")
+    dated |= sample.str.contains(r"\d[^\d:]+\d") & (_is_timely(name) and name.lower() != "time")
     number = sample.str.fullmatch(r"\W{0,2}[\d.,]+(?: ?\D+)?")
     return bool(sample.nunique() > 2 and (dated & ~number).mean() > 0.9)
 
@@ -164,7 +171,7 @@ def _holds_years(column: pd.Index) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _unit_of(name: str) -> str | None:
+def unit_of(name: str) -> str | None:
     """The part of a date that a column's name speaks of."""
     word = re.sub(r"^(iso|fiscal) ?| ?(no|nr|num|number)$", "", re.sub(r"[\W_]+", " ", name.lower()).strip())
     return next((unit for unit, names in _UNIT_NAMES.items() if re.fullmatch(names, word)), None)
@@ -176,7 +183,7 @@ def _varies(column: pd.Index) -> bool:
 
 
 def _is_timely(name: str) -> bool:
-    return names_a_date(name) or bool(_TIME_NAME.fullmatch(name)) or _unit_of(name) in _TIMELY_UNITS
+    return names_a_date(name) or bool(_TIME_NAME.fullmatch(name)) or unit_of(name) in _TIMELY_UNITS
 
 
 def _could_be_time(column: pd.Index) -> bool:
@@ -197,7 +204,7 @@ def _could_be_time(column: pd.Index) -> bool:
 
 def _could_be(unit: str, column: pd.Index) -> bool:
     """Whether the cells count that unit, or are words such as the names of months."""
-    most = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24}.get(unit, 59)
+    most = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "doy": 366}.get(unit, 59)
     values = plain_numbers(sample_of(column))
     return values is None or bool(
         np.isin(values, np.arange(unit in ("quarter", "month", "day"), most + 1)).all()
@@ -205,7 +212,7 @@ def _could_be(unit: str, column: pd.Index) -> bool:
 
 
 def _completions(free: dict[str, pd.Index], unit: str, first: str) -> list[str]:
-    by_name = {_unit_of(name): name for name in reversed(free) if name != first}
+    by_name = {unit_of(name): name for name in reversed(free) if name != first}
     found = []
     while finer := next((part for part in _FINER.get(unit, ()) if part in by_name), None):
         if finer == "time" and not sample_of(free[by_name[finer]]).str.lower().str.contains(CLOCK).all():
