@@ -47,8 +47,10 @@ def test_weeks(form, name, read):
     check(read, file(**{name: WEEKS.strftime(form)}), WEEKS)
 
 
-def test_weeks_as_numbers_in_a_frame(read):
-    for cells in WEEKS.strftime("%G%V").astype(int), WEEKS.strftime("%G.%V").astype(float):
+def test_weeks_as_numbers(read):
+    numbers = WEEKS.strftime("%G%V").astype(int)
+    formatted = numbers.map("{:,}".format), numbers.map("{:.1f}".format)
+    for cells in numbers, *formatted, WEEKS.strftime("%G.%V").astype(float):
         table = read(pd.DataFrame({"week": cells, "x": 1.0}))
         assert list(table.times(table.ticks)) == list(WEEKS)
 

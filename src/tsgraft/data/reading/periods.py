@@ -91,7 +91,7 @@ def period_starts(text: pd.Index, name: str, unit: str | None = None) -> tuple[p
         written = "week"  # S for semaine or semana
     if written and not (written == "week" and unit == "epiweek"):
         unit = written
-    unit = unit or _likely_unit(year, number, name, all_digits=text.str.fullmatch(r"\d+(\.\d+)?").all())
+    unit = unit or _likely_unit(year, number, name, all_digits=text.str.fullmatch(r"\d+([.,]\d+)?").all())
     if unit is None:
         return text, None
     starts = _starts(year, number, unit)
@@ -116,6 +116,7 @@ def _months_of_fractions(text: pd.Index, expected: bool) -> pd.Index | None:
 
 def _prepared(cell: str) -> str:
     cell = " ".join(cell.lower().split())
+    cell = re.sub(r"^(\d{3})[,. ]?(\d{3})(?:\.0+)?$", r"\1\2", cell)  # 201902, formatted as a number
     return re.sub(r"\bq?(i{1,3}|iv)\b", lambda found: _ROMAN[found[1]], cell)
 
 
