@@ -21,7 +21,7 @@ from tsgraft.core.forecast import Forecast
 Batches = Iterable[tuple[Tensor, Tensor]]
 _LOADING = threading.Lock()
 _CPU = torch.device("cpu")
-_CACHE_FORMAT = 2  # raise it with any change to what a backbone computes
+_CACHE_FORMAT = 3  # raise it with any change to what a backbone computes
 
 
 class _Loaded(dict[torch.device, Network]):
@@ -119,16 +119,14 @@ class Backbone(nn.Module):
         """The same without gradients, computing only the windows that no job has computed before."""
         if cache.folder() is None or not x.numel():
             return self(x)
-        setting = self._cache_key(x.device, *self.options(), *self.state_dict().values())
-        keys = [cache.digest(setting, window) for window in self._series(x).cpu()]
-        known = cache.read(keys)
-        if new := {key: row for row, key in enumerate(keys) if key not in known}:
-            forecast = self(x[list(new.values())])
-            values = forecast.mean if forecast.quantiles is None else forecast.quantiles
-            computed = dict(zip(new, values.transpose(1, 2).flatten(1).cpu(), strict=True))
-            cache.write(computed)
-            known |= computed
-        values = torch.stack([known[key] for key in keys]).to(x.device)
+
+        def compute(rows: list[int]) -> Tensor:
+            forecast = self(x[rows])
+            return (forecast.mean if forecast.quantiles is None else forecast.quantiles).transpose(1, 2)
+
+        setting = partial(self._cache_key, x.device, *self.options(), *self.state_dict().values())
+        parts = cache.memoised(setting, [(window,) for window in self._series(x).cpu()], compute)
+        values = torch.stack([part.flatten().to(x.device) for part in parts])
         return self._as_forecast(values.view(len(x), x.shape[2], self.horizon, -1))
 
     @property

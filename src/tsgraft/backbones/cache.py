@@ -3,7 +3,7 @@
 import logging
 import os
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
@@ -52,6 +52,20 @@ def digest(*parts: Any) -> str:
             part = part.shape, part.dtype
         state.update(repr(part).encode())
     return state.hexdigest()
+
+
+def memoised(
+    setting: Callable[[], str], inputs: Sequence[tuple[Tensor, ...]], compute: Callable[[list[int]], Any]
+) -> list[Tensor]:
+    """A tensor for each input, flat if it was stored. `compute` gets the positions of those that are not."""
+    if folder() is None:
+        return [*compute([*range(len(inputs))])]
+    common = setting()
+    known = read(keys := [digest(common, *parts) for parts in inputs])
+    if new := {key: row for row, key in enumerate(keys) if key not in known}:
+        write(computed := dict(zip(new, compute([*new.values()]), strict=True)))
+        known |= computed
+    return [known[key] for key in keys]
 
 
 def read(keys: Sequence[str]) -> dict[str, Tensor]:

@@ -1,13 +1,18 @@
-"""Amazon's Chronos-2, through chronos-forecasting."""
+"""Amazon's Chronos-2, alone or on groups of series with their covariates."""
 
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from tsgraft.backbones import cache
 from tsgraft.backbones.base import Backbone
+from tsgraft.backbones.chronos2_network import Chronos2Network
 from tsgraft.backbones.network import Network
+from tsgraft.backbones.rollout import standardise
 from tsgraft.core.errors import require_counts
+
+_CPU_TOKENS = 1024  # at once, for each thread: more no longer fit the processor's cache
 
 
 class Chronos2(Backbone):
@@ -26,9 +31,8 @@ class Chronos2(Backbone):
         return (self.group_size,) if self.joint else ()
 
     def build(self) -> Network:
-        from chronos.chronos2 import Chronos2Model
-
-        return _Chronos2(self.checkpoint.pretrained(Chronos2Model))
+        with self.checkpoint.weights() as weights:
+            return Chronos2Network(self.checkpoint.config, weights)
 
     def _predict(self, series: Tensor) -> Tensor:
         if not self.joint:
@@ -36,41 +40,44 @@ class Chronos2(Backbone):
         groups = series.tensor_split(max(1, -(-series.shape[1] // self.group_size)), 1)
         return torch.cat([self._roll_out(group) for group in groups], 1)
 
+    @torch.no_grad()
+    def grouped(self, series: Tensor, future: Tensor, wanted: Tensor) -> Tensor:
+        """Quantiles [wanted series, step, level] from groups [group, member, time] that attend within themselves.
 
-class _Chronos2(Network):
-    cache_floats = 1 << 21
+        `future` [group, member, step] is NaN except for known covariates, and `wanted` [group, member] marks the
+        targets. Members that are all NaN only fill up a group. Groups of like length should be neighbours.
+        """
 
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        config, own = model.config, model.chronos_config
-        self.longest, self.patch, self.levels = own.context_length, own.input_patch_size, tuple(own.quantiles)
-        self.steps, self.arcsinh = own.max_output_patches * self.patch, own.use_arcsinh
-        self.width = config.d_ff
-        self.kept = config.num_layers * (config.d_ff + 16 * config.d_model)
-        model.instance_norm = _AlreadyStandard()
-        self.model = model
+        def compute(rows: list[int]) -> list[Tensor]:
+            with torch.autocast(series.device.type, enabled=False):
+                quantiles = self._grouped(series[rows].float(), future[rows].float(), wanted[rows])
+            return [*quantiles.split(wanted[rows].sum(1).tolist())]
 
-    def tokens(self, length: int, steps: int) -> int:
-        return super().tokens(length + min(steps, self.steps), 0)
+        inputs = zip(series, future, wanted, strict=True)
+        parts = cache.memoised(lambda: self._cache_key(series.device, "grouped"), [*inputs], compute)
+        return torch.cat([x.flatten().to(series.device) for x in parts]).view(
+            -1, self.horizon, len(self.levels)
+        )
 
-    def forward(self, series: Tensor, steps: int) -> Tensor:
-        """Series [window, channel, time] form a group a window, and series [series, time] stand alone."""
-        flat = series.flatten(0, -2)
-        values = flat.nan_to_num()
-        quantiles = self.model(
-            context=values.asinh() if self.arcsinh else values,
-            context_mask=~flat.isnan(),
-            group_ids=torch.arange(len(flat), device=flat.device) // (len(flat) // len(series)),
-            num_output_patches=-(-steps // self.patch),
-        ).quantile_preds.float()
-        return (quantiles.sinh() if self.arcsinh else quantiles).mT.unflatten(0, series.shape[:-1])
-
-
-class _AlreadyStandard(nn.Module):
-    """Stands in for the model's scaler, whose gradient is NaN on a constant series."""
-
-    def forward(self, x: Tensor) -> tuple[Tensor, None]:
-        return x, None
-
-    def inverse(self, x: Tensor, *_: Any, **__: Any) -> Tensor:
-        return x
+    def _grouped(self, series: Tensor, future: Tensor, wanted: Tensor) -> Tensor:
+        network: Any = self.network(series.device)
+        if self.horizon > network.steps:  # a roll-out has no future to feed the covariates
+            return self._roll_out(series[wanted])
+        series, mean, deviation = standardise(series[..., -network.longest :])
+        # A covariate that never moved says nothing of its own size.
+        future = ((future - mean) / deviation).where(deviation > 1e-6, 0 * future)
+        seen = ~series.isnan()
+        lengths = (series.shape[-1] - seen.byte().argmax(-1)) * seen.any(-1)
+        tokens = (lengths // network.patch + network.tokens(1, self.horizon) * (lengths > 0)).sum(1)
+        room = (
+            _CPU_TOKENS * torch.get_num_threads()
+            if series.is_cpu
+            else (self.memory_mb << 19) // network.width
+        )
+        counts = (tokens.cumsum(0) // room).unique_consecutive(return_counts=True)[1].tolist()
+        chunks = zip(*(part.split(counts) for part in (series, future, wanted, lengths)), strict=True)
+        parts = [
+            network.grouped(x[..., -max(1, int(n.max())) :], self.horizon, f, w) for x, f, w, n in chunks
+        ]
+        quantiles = torch.cat(parts)[:, : self.horizon].sort(-1).values
+        return torch.addcmul(mean[wanted][..., None], quantiles, deviation[wanted][..., None])

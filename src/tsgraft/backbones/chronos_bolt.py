@@ -46,13 +46,13 @@ class _Bolt(Network):
         vocabulary = (weights / "shared").take()
         self.register_buffer("start", vocabulary[config["decoder_start_token_id"]])
         self.register_buffer("separator", vocabulary[1:])  # empty in a model that has none
-        self.embed = _ResidualBlock(weights / "input_patch_embedding")
+        self.embed = t5.ResidualBlock(weights / "input_patch_embedding")
         self.encoder = t5.Encoder(config, weights / "encoder", self.tokens(self.longest, 0))
         self.decoder = nn.ModuleList(
             _DecoderLayer(config, weights / "decoder.block" / index / "layer", self.encoder.final_norm)
             for index in range(config["num_decoder_layers"])
         )
-        self.head = _ResidualBlock(
+        self.head = t5.ResidualBlock(
             weights / "output_patch_embedding", (weights / "decoder.final_layer_norm").take()
         )
         self.width, self.kept = self.encoder.width, self.encoder.kept + 2 * config["d_ff"]
@@ -68,20 +68,6 @@ class _Bolt(Network):
         for layer in self.decoder:
             hidden = layer(hidden, memory, mask)
         return self.head(t5.rms_norm(hidden, self.eps)).unflatten(-1, (len(self.levels), -1)).mT
-
-
-class _ResidualBlock(nn.Module):
-    """Chronos's map into and out of its tokens. `norm` holds the weights of a norm before it."""
-
-    def __init__(self, weights: Weights, norm: Tensor | float = 1.0) -> None:
-        super().__init__()
-        up, skip = weights / "hidden_layer", weights / "residual_layer"
-        self.up = Dense(up.take() * norm, up.take("bias"))
-        self.skip = Dense(skip.take() * norm, skip.take("bias"))
-        self.down = Dense.take(weights / "output_layer")
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.down.rectified(self.up(x), self.skip(x))
 
 
 class _DecoderLayer(nn.Module):

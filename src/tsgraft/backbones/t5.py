@@ -1,4 +1,4 @@
-"""A lean T5 encoder, for Chronos-Bolt and MOMENT. Each norm's weights are folded into the next matrix."""
+"""A lean T5 encoder, for the Chronos models and MOMENT. Each norm's weights are folded into the next matrix."""
 
 import math
 from typing import Any
@@ -41,6 +41,20 @@ class FeedForward(nn.Module):
         if self.gate is None:
             return self.down.rectified(self.up(x), hidden)
         return self.down(self.up(x) * F.gelu(self.gate(x), approximate="tanh"), hidden)
+
+
+class ResidualBlock(nn.Module):
+    """Chronos's map into and out of its tokens. `norm` holds the weights of a norm before it."""
+
+    def __init__(self, weights: Weights, norm: Tensor | float = 1.0) -> None:
+        super().__init__()
+        up, skip = weights / "hidden_layer", weights / "residual_layer"
+        self.up = Dense(up.take() * norm, up.take("bias"))
+        self.skip = Dense(skip.take() * norm, skip.take("bias"))
+        self.down = Dense.take(weights / "output_layer")
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down.rectified(self.up(x), self.skip(x))
 
 
 class _SelfAttention(nn.Module):

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from tsgraft.calibration.band import Band
 from tsgraft.calibration.drift import error_levels
-from tsgraft.calibration.estimate import ErrorDistribution
+from tsgraft.calibration.estimate import ErrorDistribution, Evidence, estimated
+from tsgraft.calibration.likeness import KINDS, SPARSE, Widths, labels
 from tsgraft.calibration.record import ErrorRecord
 from tsgraft.core.buffers import FittedBuffers
-from tsgraft.core.errors import require
 from tsgraft.core.forecast import Forecast
 from tsgraft.data.missing import errors
 from tsgraft.data.windows import Windows
@@ -19,6 +19,7 @@ _UPDATES_PER_MEMORY = 64
 # Added to each band, in typical errors. A flat stretch must not make a band of no width, and the larger
 # floors flatten a band that does not tell large errors from small, if they fit validation clearly better.
 _FLOORS = (0.4, 4.0, 40.0)
+_LEAST_FLOOR = 1e-4  # standardised, for a model whose own quantiles are the start
 _ENOUGH_ROWS = 32
 _BLIND_ERROR = 0.8  # the mean absolute value of a standardised series
 _FLOOR_MARGIN = 0.005  # nats
@@ -35,6 +36,8 @@ class Calibrator(FittedBuffers):
     blind: Tensor  # the width of a band that knows nothing of its series
     scores: Tensor  # of the validation sample
     ticks: Tensor
+    labels: Tensor
+    trusting: Tensor  # whether the model forecasts quantiles itself, so that only evidence moves them
     share: Tensor
     plan: Tensor  # ticks between updates, rows of history a window needs, and the last validation cutoff
 
@@ -43,40 +46,52 @@ class Calibrator(FittedBuffers):
         self.enabled, self.rolling, self._memory = enabled, rolling, memory
         for name in ("floor", "blind", "scores"):
             self.register_buffer(name, torch.zeros(0))
-        for name in ("ticks", "share", "plan"):
+        for name in ("ticks", "labels", "trusting", "share", "plan"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.int64))
 
     def fit(self, forecast: Forecast, sample: Windows, share: float, last_cutoff: int) -> None:
-        band = Band.of(forecast, sample)
-        observed = (~sample.target.isnan()).sum(0)
-        typical = errors(band.centre, sample.target).abs().sum(0) / observed
-        typical = torch.where(observed > 0, typical, typical.nanmean(0).nan_to_num(1.0))
-        floors = [(size * typical).float().clamp(min=1e-12) for size in _FLOORS]
-        misfits = [
-            band.widened(floor).misfit(sample.target) + _FLOOR_MARGIN * n for n, floor in enumerate(floors)
-        ]
-        self.floor = floors[int(np.argmin(misfits))]
-        widened = band.widened(self.floor)
-        usual = ((widened.below + widened.above) / 2).mean(0)
-        self.blind = (usual * (_BLIND_ERROR / typical.clamp(min=0.01)).clamp(min=1)).float()
-        ticks, table = sample.ticks, sample.panel.table
-        history = min(
-            sample.panel.task.context, int((sample.cutoffs + 1 - table.bounds[sample.series]).min())
+        task, ticks, table = sample.panel.task, sample.ticks, sample.panel.table
+        self.trusting = self.ticks.new_tensor(forecast.quantiles is not None and forecast.samples is None)
+        self.floor = self.blind = self.floor.new_full((task.horizon, task.n_targets), _LEAST_FLOOR)
+        history = (sample.cutoffs + 1 - table.bounds[sample.series]).min(initial=task.context)
+        period = max(1, int(np.ptp(ticks)) // _UPDATES_PER_MEMORY) if len(ticks) else 1
+        self.ticks, self.plan = (
+            self.ticks.new_tensor(ticks),
+            self.plan.new_tensor([period, history, last_cutoff]),
         )
-        period = max(1, int(ticks[-1] - ticks[0]) // _UPDATES_PER_MEMORY)
-        self.ticks = self.ticks.new_tensor(ticks)
-        self.plan = self.plan.new_tensor([period, history, last_cutoff])
+        if not self.trusting:
+            self._fit_floor(Band.of(forecast, sample, whole=False), sample.target)
+        self.labels = self.ticks.new_tensor(labels(sample))
         self.scores = self.band(forecast, sample).score(sample.target).float()
         # Kept as its bits: not every device has float64, and rounding would change the sample.
         self.share = self.share.new_tensor(np.float64(share).view(np.int64).item())
 
+    def _fit_floor(self, band: Band, actual: Tensor) -> None:
+        observed = (~actual.isnan()).sum(0)
+        typical = errors(band.centre, actual).abs().sum(0) / observed
+        typical = torch.where(observed > 0, typical, typical.nanmean(0).nan_to_num(1.0))
+        floors = [(size * typical).float().clamp(min=1e-12) for size in _FLOORS]
+        misfits = [band.widened(floor).misfit(actual) + _FLOOR_MARGIN * n for n, floor in enumerate(floors)]
+        self.floor = floors[int(np.argmin(misfits))]
+        usual = band.widened(self.floor).width.mean(0)
+        self.blind = (usual * (_BLIND_ERROR / typical.clamp(min=0.01)).clamp(min=1)).float()
+
     def band(self, forecast: Forecast, batch: Windows) -> Band:
-        """A context of a few rows hides how much its series moves, so its band tends to that of no knowledge."""
-        require(len(self.floor), "The model is not fitted. Fit it, or load a saved one.")
-        band = Band.of(forecast, batch).widened(self.floor)
-        observed = (~batch.context[..., : self.floor.shape[1]].isnan()).sum(1, keepdim=True)
-        lacking = (1 - observed / min(int(self.plan[1]), _ENOUGH_ROWS)).clamp(min=0).sqrt()
-        return band.widened(lacking * (self.blind - torch.minimum(band.below, band.above)).clamp(min=0))
+        """Few rows, or none of late, hide where a series stands, so its band tends to that of no knowledge."""
+        band = Band.of(forecast, batch, bool(self.trusting)).widened(self.floor)
+        horizon, targets = self.floor.shape
+        seen = ~batch.context[..., :targets].isnan()
+        few = (1 - seen.sum(1, keepdim=True) / min(int(self.plan[1]), _ENOUGH_ROWS)).clamp(min=0).sqrt()
+        silent = seen.flip(1).byte().argmax(1, keepdim=True)
+        lacking = few if self.trusting else few.maximum(silent / (silent + horizon))
+        if not lacking.any():
+            return band
+        blind = self.blind.clamp(min=_BLIND_ERROR) if self.trusting else self.blind
+        return band.widened(lacking * (blind - band.width).clamp(min=0))
+
+    def exempt(self, labelled: np.ndarray) -> np.ndarray:
+        """A run of zeros is a tie among a model's own quantiles, from which no score can be read."""
+        return (labelled % KINDS == SPARSE) & bool(self.trusting)
 
     @property
     def memory(self) -> int:
@@ -91,25 +106,37 @@ class Calibrator(FittedBuffers):
         """When the quantiles that serve each cutoff were last brought up to date."""
         return ticks - ticks % int(self.plan[0])
 
-    def distribution(self, later: ErrorRecord, tick: int) -> ErrorDistribution:
+    def distribution(self, later: ErrorRecord, tick: int, by_series: bool) -> ErrorDistribution:
         """Of the scores: from validation and from what `later` had observed by `tick`."""
         seen = later.observed_by(tick)
         first = max(0, seen[-1] - self.memory)
-        kept = max(0, self.memory - seen[-1])
-        validation = self.scores[max(0, len(self.scores) - kept) :].cpu().numpy()
-        scores = np.concatenate([validation, later.scores[first : seen[0]]])
-        ticks = np.concatenate(
-            [self.ticks.cpu().numpy()[len(self.ticks) - len(validation) :], later.ticks[first : seen[0]]]
-        )
+        ticks, scores, labelled = (part.cpu().numpy() for part in (self.ticks, self.scores, self.labels))
+        validation = ErrorRecord(ticks, ticks, scores, labelled)[
+            max(0, len(ticks) + seen[-1] - self.memory) :
+        ]
+        record = validation + later[first : seen[0]]
+        if not len(record):
+            return ErrorDistribution.normal(*self.floor.shape)
+        ticks, scores = record.ticks, np.where(self.exempt(record.labels)[:, None], np.nan, record.scores)
         ends = len(validation) + seen - first
         scores[np.arange(len(scores))[:, None] >= ends] = np.nan
-        # Each error is restated at today's level, so that the distribution keeps up with errors that grow or shrink.
-        levels = error_levels(scores, ticks)
-        scores *= (levels[-1] / levels[:-1])[:, None]
+        if not self.trusting:  # a model's own quantiles follow the series already
+            # Each error is restated at today's level, so that the distribution keeps up as errors grow or shrink.
+            levels = error_levels(scores, ticks)
+            scores *= (levels[-1] / levels[:-1])[:, None]
         rows = ends - np.arange(min(self.memory, ends[0]), 0, -1)[:, None]
         latest = scores[rows.clip(min=0), np.arange(len(ends))]
         latest[rows < 0] = np.nan
-        whole = slice(max(0, ends[-1] - self.memory), ends[-1])
-        # Many series at one time are more evidence than one, though not in proportion: they move together.
-        span = max(int(np.ptp(ticks[whole])), len(ticks[whole]) - 1)
-        return ErrorDistribution(latest, scores[whole], span)
+        whole = slice(max(0, ends[-1] - self.memory), ends[-1] or None)
+        if self.trusting:
+            # Many series at one time are more evidence than one, though not in proportion: they move together.
+            times = len(np.unique(ticks))
+            evidence = Evidence(int(np.ptp(ticks)), times, (len(ticks) / times) ** 0.5)
+        else:
+            evidence = Evidence(max(int(np.ptp(ticks[whole])), len(ticks[whole]) - 1), len(latest), 1)
+        found = ErrorDistribution(estimated(latest, evidence, bool(self.trusting)), scores[whole])
+        if by_series:
+            low, median, high = found.at((0.1, 0.5, 0.9)).permute(2, 0, 1).numpy()
+            reach = (scores - median) / np.where(scores < median, low - median - 1e-9, high - median + 1e-9)
+            found.widths = Widths(reach, record.labels, ticks // len(ends))
+        return found

@@ -1,47 +1,70 @@
 """From recent error scores to their distribution by horizon step and channel."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tsgraft.core.forecast import SCORED_LEVELS, interpolate
+from tsgraft.calibration.likeness import Widths
+from tsgraft.core.forecast import SCORED_LEVELS, interpolate, normal_scores
 
 LEVELS = (0.005, 0.01, 0.025, *SCORED_LEVELS, 0.975, 0.99, 0.995)
-_KNOTS = torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))
+_KNOTS = normal_scores(LEVELS)
 _MEDIAN = [LEVELS.index(0.5)]
 _STEP_GROUPS = 6
 _STEPS_A_GROUP = 6  # neighbouring steps say much the same, so no more are read
 _PRIOR_ERRORS = 8
 _WIDENING = 0.75
+_INNER = slice(LEVELS.index(0.1), LEVELS.index(0.9) + 1)
+_SHAPE_VARIANCE = 0.7  # of a normal sample's quantiles about their mean, times its size
+_CAUTION = 1.0
+_FACTORS = 48
 
 
+class Evidence(NamedTuple):
+    span: int  # steps from the first cutoff to the last
+    cutoffs: int
+    breadth: float  # how many independent series a cutoff is worth
+
+    def independent(self, steps: int) -> float:
+        """Errors so many steps ahead overlap for that long, so few of them are independent."""
+        return min(self.cutoffs, 1 + self.span / steps) * self.breadth
+
+
+@dataclass
 class ErrorDistribution:
-    """Conformal quantiles and joint paths of the scores."""
+    """Quantiles and joint paths of the scores."""
 
-    def __init__(self, scores: np.ndarray, paths: np.ndarray, span: int) -> None:
-        """`scores` is [window, time, channel]: the latest observed at each step, NaN where there are none.
+    quantiles: Tensor  # [time, channel, level]
+    paths: np.ndarray  # [window, time, channel]: whole windows of scores, for the correlation
+    widths: Widths | None = None
 
-        Their cutoffs stretch over `span` steps. `paths` holds whole windows, for the correlation.
-        """
-        self.paths = paths
-        self.quantiles = torch.from_numpy(_quantiles(scores, span))  # [time, channel, level]
+    @classmethod
+    def normal(cls, horizon: int, channels: int) -> "ErrorDistribution":
+        return cls(_KNOTS.expand(horizon, channels, -1), np.zeros((0, horizon, channels), np.float32))
 
     def at(self, levels: tuple[float, ...]) -> Tensor:
-        return interpolate(
-            torch.special.ndtri(torch.tensor(levels, dtype=torch.float64)), _KNOTS, self.quantiles
-        )
+        return self.of(normal_scores(levels))
 
-    def sample(self, count: int, seed: int = 0) -> Tensor:
-        """[time, channel, count] scores with these quantiles and the correlation of the observed paths.
+    def of(self, normal: Tensor) -> Tensor:
+        """The scores [..., time, channel, any] that stand where these do in the standard normal."""
+        return interpolate(normal.double(), _KNOTS, self.quantiles.expand(*normal.shape[:-3], -1, -1, -1))
 
-        A random mix of the observed paths is Gaussian with their covariance; each cell then gets its own quantiles.
-        """
+    def normal_paths(self, count: int, seed: int) -> Tensor:
+        """[time, channel, count]. A random mix of the observed paths is Gaussian with their covariance."""
         random = torch.Generator().manual_seed(seed)
-        normal = self._unit_paths @ torch.randn(self._unit_paths.shape[-1], count, generator=random)
-        return interpolate(normal.double(), _KNOTS, self.quantiles)
+        return self._unit_paths @ torch.randn(self._unit_paths.shape[-1], count, generator=random)
+
+    @cached_property
+    def loadings(self) -> Tensor:
+        """[time, channel, factor]: the same correlation from few factors, the strongest first."""
+        vectors, sizes, _ = torch.linalg.svd(self._unit_paths.flatten(0, 1), full_matrices=False)
+        strongest = torch.nn.functional.normalize((vectors * sizes)[:, :_FACTORS], dim=1, eps=1e-30)
+        return strongest.unflatten(0, self.quantiles.shape[:2])
 
     @cached_property
     def _unit_paths(self) -> Tensor:
@@ -49,22 +72,54 @@ class ErrorDistribution:
         # Clipping keeps one wild window from deciding every correlation.
         low, median, high = self.at((0.01, 0.5, 0.99)).float().split(1, -1)
         centred = (paths.clamp(low, high) - median).nan_to_num()
-        centred[..., 0] += (centred == 0).all(-1)  # a cell never seen to vary still gets its own distribution
-        return torch.nn.functional.normalize(centred, dim=-1, eps=1e-30)
+        centred = torch.nn.functional.normalize(centred, dim=-1, eps=1e-30) * centred.shape[-1] ** 0.5
+        # With few paths, or none for a cell, lean on errors that are half a lasting shift and half noise.
+        random = torch.Generator().manual_seed(0)
+        prior = torch.randn(*centred.shape[:2], 64, generator=random) + torch.randn(
+            len(low[0]), 64, generator=random
+        )
+        return torch.nn.functional.normalize(torch.cat([centred, prior / 8], -1), dim=-1)
 
 
-def _quantiles(scores: np.ndarray, span: int) -> np.ndarray:
-    """Steps are pooled in groups of growing length, and each step lies between its neighbouring groups."""
+def estimated(scores: np.ndarray, evidence: Evidence, trusting: bool) -> Tensor:
+    """[time, channel, level] from scores [window, time, channel], NaN where there are none.
+
+    Steps are pooled in groups of growing length, and each step lies between its neighbouring groups.
+    """
     horizon, channels = scores.shape[1:]
     edges = np.unique(np.round(np.geomspace(1, horizon + 1, _STEP_GROUPS + 1)).astype(int)) - 1
     grouped = []
     for first, end in pairwise(edges):
         group = scores[:, first : end : max(1, (end - first) // _STEPS_A_GROUP)]
-        # Errors `end` steps ahead overlap for that long, so few of them are independent.
-        grouped.append(_steadied(group.reshape(-1, channels).T, min(len(scores), 1 + span / end)))
+        pooled = group.reshape(-1, channels).T
+        grouped.append((_moved if trusting else _steadied)(pooled, evidence.independent(end)))
     centres = (edges[:-1] + edges[1:] - 1) / 2
     weights = np.stack([np.interp(np.arange(horizon), centres, unit) for unit in np.eye(len(centres))], 1)
-    return np.sort(np.tensordot(weights, np.stack(grouped), 1), -1)
+    return torch.from_numpy(np.sort(np.tensordot(weights, np.stack(grouped), 1), -1))
+
+
+def _moved(scores: np.ndarray, independent: float) -> np.ndarray:
+    """The normal's quantiles, moved as far as all channels together show, and then as far as each does."""
+    seen = ~np.isnan(scores).all(1, keepdims=True)
+    together = _conformal(scores.ravel()[None, :: 1 + scores.size // 2**16])
+    shared = _KNOTS.numpy() + _beyond_chance(
+        together - _KNOTS.numpy(), independent * max(1, seen.sum()) ** 0.5
+    )
+    return shared + seen * _beyond_chance(_conformal(scores) - shared, independent)
+
+
+def _beyond_chance(departure: np.ndarray, independent: float) -> np.ndarray:
+    """James-Stein shrinkage of quantiles' departures [channel, level]: of their shift, and of what else they show."""
+    shift = departure[:, _INNER].mean(1, keepdims=True)
+    parts = []
+    for part, variance in ((shift, 1.0), (departure - shift, _SHAPE_VARIANCE)):
+        size = np.mean(part[:, _INNER] ** 2 if part.shape[1] > 1 else part**2, 1, keepdims=True)
+        parts.append(part * np.clip(1 - _CAUTION * variance / (independent * size + 1e-30), 0, 1))
+    # Few errors say nothing of the far tails, which therefore move as the levels next to them do.
+    moved = parts[0] + parts[1]
+    reach = np.clip(1 / independent, LEVELS[0], 0.1) - 1e-9
+    first = int(np.searchsorted(LEVELS, reach))
+    return moved[:, np.arange(len(LEVELS)).clip(first, len(LEVELS) - 1 - first)]
 
 
 def _steadied(scores: np.ndarray, independent: float) -> np.ndarray:

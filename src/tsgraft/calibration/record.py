@@ -10,16 +10,20 @@ class ErrorRecord:
     ticks: np.ndarray  # [window] cutoffs
     marks: np.ndarray  # [window] fingerprints of the data behind each score
     scores: np.ndarray  # [window, time, channel], float32, NaN where not observed
+    labels: np.ndarray  # [window, channel], as `likeness.labels` gives them
 
     @classmethod
     def empty(cls, horizon: int, channels: int) -> "ErrorRecord":
-        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, horizon, channels), np.float32))
+        none = np.zeros(0, np.int64)
+        return cls(
+            none, none, np.zeros((0, horizon, channels), np.float32), np.zeros((0, channels), np.int64)
+        )
 
     def __len__(self) -> int:
         return len(self.ticks)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "ErrorRecord":
-        return ErrorRecord(self.ticks[rows], self.marks[rows], self.scores[rows])
+        return ErrorRecord(*(part[rows] for part in vars(self).values()))
 
     def __add__(self, later: "ErrorRecord") -> "ErrorRecord":
         if not (len(self) and len(later)):

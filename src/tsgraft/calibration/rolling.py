@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -9,8 +10,10 @@ from torch import Tensor
 
 from tsgraft.calibration.band import Band
 from tsgraft.calibration.calibrator import Calibrator
+from tsgraft.calibration.dependence import factors
+from tsgraft.calibration.likeness import labels
 from tsgraft.calibration.record import ErrorRecord
-from tsgraft.core.forecast import Forecast
+from tsgraft.core.forecast import Forecast, normal_scores
 from tsgraft.data.windows import Windows
 
 
@@ -26,7 +29,8 @@ class RollingCalibration:
     ) -> None:
         """`saved` stands in for history that the table lacks, and spares forecasting the same windows again."""
         self.calibrator, self.forecast, self.saved = calibrator, forecast, saved
-        self._distribution = lru_cache(1)(lambda tick: calibrator.distribution(self.record, tick))
+        by_series = windows.panel.table.ids is not None
+        self._distribution = lru_cache(1)(lambda tick: calibrator.distribution(self.record, tick, by_series))
         self.until = int(calibrator.update_tick(windows.ticks).max())
         panel, table = windows.panel, windows.panel.table
         _, history, last_validation_cutoff = calibrator.plan.tolist()
@@ -39,24 +43,62 @@ class RollingCalibration:
         self.record = saved[: np.searchsorted(saved.ticks, first)]
 
     def __call__(
-        self, batch: Windows, levels: tuple[float, ...], samples: int = 0, raw: Forecast | None = None
+        self,
+        batch: Windows,
+        levels: tuple[float, ...],
+        samples: int = 0,
+        raw: Forecast | None = None,
+        joint: bool = False,
     ) -> Forecast:
+        """With `joint`, the paths of different ids depend on each other as their errors do."""
         raw = raw or self.forecast(batch)
-        if not self.calibrator.enabled:
-            return _keep_counts_positive(Forecast(raw.mean, raw.at(levels), levels, raw.samples), batch)
-        band = self.calibrator.band(raw, batch)
-        self._record_through(batch, band)
-        updates, starts = np.unique(self.calibrator.update_tick(batch.ticks), return_index=True)
-        parts = []
-        for tick, start, end in zip(updates, starts, [*starts[1:], len(batch)], strict=True):
-            errors, part = self._distribution(int(tick) if len(self.record) else 0), band[start:end]
-            paths = part.value(errors.sample(samples, seed=abs(int(tick)))) if samples else None
-            parts.append(Forecast(raw.mean[start:end], part.value(errors.at(levels)), levels, paths))
-        return _keep_counts_positive(parts[0] if len(parts) == 1 else Forecast.cat(parts), batch)
+        made = Forecast(raw.mean, raw.at(levels), levels, raw.samples)
+        if self.calibrator.enabled:
+            band = self.calibrator.band(raw, batch)
+            self._record_through(batch, band)
+            joint = joint and bool(samples) and batch.panel.table.ids is not None
+            ticks = batch.ticks if joint else self.calibrator.update_tick(batch.ticks)
+            cuts = [0, *(np.flatnonzero(np.diff(ticks)) + 1), len(batch)]
+            values = torch.cat(
+                [
+                    band[start:end].value(self._scores(batch[start:end], levels, samples, joint))
+                    for start, end in pairwise(cuts)
+                ]
+            )
+            quantiles, paths = values.tensor_split([len(levels)], -1)
+            made = Forecast(raw.mean, quantiles, levels, paths if samples else None)
+        return made.map(lambda values: torch.maximum(values, batch.lowest[..., None].to(values)))
+
+    def _scores(self, batch: Windows, levels: tuple[float, ...], samples: int, joint: bool) -> Tensor:
+        """Of the levels and then of the paths, for windows that the same errors serve."""
+        tick = int(self.calibrator.update_tick(batch.ticks[0]))
+        errors = self._distribution(tick if len(self.record) else 0)
+        if joint:
+            drawn = factors(batch, abs(int(batch.ticks[0])), errors.loadings.shape[-1], samples)
+            paths = torch.einsum("tcf,bfp->btcp", errors.loadings, drawn)
+        else:
+            paths = (
+                errors.normal_paths(samples, abs(tick))
+                if samples
+                else torch.zeros(*errors.quantiles.shape[:2], 0)
+            )
+        normal = torch.cat([normal_scores(levels).expand(*paths.shape[:-1], -1), paths.double()], -1)
+        scores = errors.of(normal)
+        if errors.widths is None and not self.calibrator.trusting:
+            return scores
+        labelled = labels(batch)
+        if errors.widths is not None:
+            median = errors.at((0.5,))
+            scores = (
+                median + (scores - median) * torch.from_numpy(errors.widths.of(labelled))[:, None, :, None]
+            )
+        exempt = torch.from_numpy(self.calibrator.exempt(labelled))[:, None, :, None]
+        return torch.where(exempt, normal, scores) if exempt.any() else scores
 
     def record_at_end(self, last: Windows) -> ErrorRecord:
         """The errors behind the forecast from the last window."""
-        self._record_through(last, self.calibrator.band(self.forecast(last), last))
+        if len(self.waiting):
+            self._record_through(last, self.calibrator.band(self.forecast(last), last))
         return self.record
 
     def _record_through(self, batch: Windows, band: Band) -> None:
@@ -86,7 +128,7 @@ class RollingCalibration:
         if missing.any():
             bands = self.calibrator.band(self.forecast(windows[missing]), windows[missing])
             scores[missing] = bands.score(actual[missing]).cpu().numpy()
-        return ErrorRecord(windows.ticks, marks, scores)
+        return ErrorRecord(windows.ticks, marks, scores, labels(windows))
 
 
 def _fingerprint(values: Tensor) -> np.ndarray:
@@ -99,13 +141,3 @@ def _fingerprint(values: Tensor) -> np.ndarray:
 def _matches(wanted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _, here, there = np.intersect1d(wanted, held, return_indices=True)
     return here, there
-
-
-def _keep_counts_positive(forecast: Forecast, batch: Windows) -> Forecast:
-    task = batch.panel.task
-    if not task.counts:
-        return forecast
-    zero = (-batch.loc / batch.scale)[..., : task.n_targets].to(forecast.mean)
-    has_gone_negative = (batch.context[..., : task.n_targets] < zero).any(1, keepdim=True)
-    lowest = zero.masked_fill(has_gone_negative, -torch.inf)[..., None]
-    return forecast.map(lambda values: torch.maximum(values, lowest))

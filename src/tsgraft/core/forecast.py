@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -38,10 +39,7 @@ class Forecast:
             return self.mean[..., None].expand(*self.mean.shape, len(levels))
         if tuple(levels) == self.levels:
             return self.quantiles
-        held, wanted = (
-            torch.special.ndtri(torch.tensor(x, dtype=torch.float64)) for x in (self.levels, levels)
-        )
-        return interpolate(wanted, held, self.quantiles)
+        return interpolate(normal_scores(levels), normal_scores(self.levels), self.quantiles)
 
     @staticmethod
     def cat(parts: Sequence["Forecast"], dim: int = 0) -> "Forecast":
@@ -51,6 +49,18 @@ class Forecast:
 
         mean = torch.cat([part.mean for part in parts], dim)
         return Forecast(mean, join("quantiles"), parts[0].levels, join("samples"))
+
+
+def normal_scores(levels: Sequence[float]) -> Tensor:
+    return torch.special.ndtri(torch.tensor(levels, dtype=torch.float64))
+
+
+@cache
+def mean_weights(levels: tuple[float, ...]) -> Tensor:
+    """The weight of each quantile in the mean of the distribution that `Forecast.at` describes."""
+    grid = normal_scores(((torch.arange(4000) + 0.5) / 4000).tolist())
+    with torch.inference_mode(False):
+        return interpolate(grid, normal_scores(levels), torch.eye(len(levels))).mean(1)
 
 
 def interpolate(at: Tensor, knots: Tensor, values: Tensor) -> Tensor:

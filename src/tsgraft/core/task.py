@@ -78,6 +78,15 @@ class Task:
     context: int
     horizon: int
     counts: bool = False  # the targets' training rows are whole numbers, none below zero
+    history: int = 0  # the rows that a model without a fixed context may read, at least `context`
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "history", max(self.history, self.context))
+
+    @property
+    def season(self) -> int:
+        """The shortest cycle, in whole steps."""
+        return round(self.schema.seasons[0]) if self.schema.seasons else 1
 
     @property
     def n_targets(self) -> int:
@@ -89,8 +98,8 @@ class Task:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Task":
-        schema = _with_tuples(fields["schema"])
-        return cls(Schema(**schema), fields["context"], fields["horizon"], fields["counts"])
+        options: Any = fields | {"schema": Schema(**_with_tuples(fields["schema"]))}
+        return cls(**options)
 
 
 def _with_tuples(value: Any) -> Any:

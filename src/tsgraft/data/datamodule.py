@@ -16,6 +16,7 @@ from tsgraft.data.splits import Split, cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
 
+_HISTORY = 2048
 _FULL_WINDOWS_WANTED = 2000  # with fewer, windows whose context is only partly filled are trained on too
 
 
@@ -69,7 +70,9 @@ class WindowDataModule(LightningDataModule):
                 )
         counts = not ((targets < 0) | (targets % 1 > 0)).any()
         context = self.context or self.split.fitting_context(table, self.horizon)
-        self._panel = Panel(table, scaler, Task(table.schema, context, self.horizon, counts))
+        self._panel = Panel(
+            table, scaler, Task(table.schema, context, self.horizon, counts, self.context or _HISTORY)
+        )
         self._cut_windows()
 
     @property

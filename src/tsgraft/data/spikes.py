@@ -1,36 +1,68 @@
 """Single wild values, such as a typing error or a sensor's fault code."""
 
-from itertools import pairwise
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+import pandas as pd
 
-_LOOK_BACK = 257  # rows; odd, for the filter
 _FEWEST_ROWS = 24
-_RANGES = 100
+_RANGES = 2.0
 _BLOCK_VALUES = 2**22
 
 
-def blank_spikes(values: np.ndarray, bounds: np.ndarray) -> int:
-    """Set to NaN each value that lies a hundred times the range of the rows before it outside that range.
+@dataclass(frozen=True)
+class Spikes:
+    """Values that models take as missing, until a later row shows that the series really goes there."""
 
-    Only earlier rows decide. A spike widens the range, so of a lasting jump just the first value goes.
+    rows: np.ndarray
+    channels: np.ndarray
+    values: np.ndarray
+    confirmed_at: np.ndarray  # a row, or the series' end
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def blank_spikes(values: np.ndarray, bounds: np.ndarray, observed: int) -> Spikes:
+    """Set to NaN each value that lies twice the range of all rows before it outside that range.
+
+    Only the first `observed` channels are judged, and only by earlier rows, so a peak that has come before stays.
+    So does one on a row where a later channel, a known covariate, leaves its own range, and any value of a series
+    that mostly rests at its lowest, such as intermittent demand.
     """
-    count = 0
-    for first, end in pairwise(bounds):
-        width = max(1, _BLOCK_VALUES // int(end - first))
-        for start in range(0, values.shape[1] if end - first > _FEWEST_ROWS else 0, width):
-            part = values[first:end, start : start + width]
-            high, low = _highest_before(part), -_highest_before(-part)
-            later, span = part[_FEWEST_ROWS:], np.where(high > low, high - low, np.nan)
-            wild = (later > high + _RANGES * span) | (later < low - _RANGES * span)
-            later[wild] = np.nan
-            count += int(wild.sum())
-    return count
+    series = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    width = max(1, _BLOCK_VALUES // len(values))
+    explained = np.zeros(len(values), bool)
+    for first in range(observed, values.shape[1], width):
+        low, high = _range_before(part := values[:, first : first + width], series, bounds)
+        explained |= ((part > high + (high - low) / 2) | (part < low - (high - low) / 2)).any(1)
+    found = []
+    for first in range(0, observed, width):
+        low, high = _range_before(part := values[:, first : min(observed, first + width)], series, bounds)
+        margin = _RANGES * (high - low)
+        wild = ((part > high + margin) | (part < low - margin)) & (margin > 0) & ~explained[:, None]
+        for row, channel in np.argwhere(wild):
+            start, end, value = bounds[series[row]], bounds[series[row] + 1], part[row, channel]
+            before, later = part[start:row, channel], part[row + 1 : end, channel]
+            if (before > low[row, channel]).sum() > max(
+                _FEWEST_ROWS, (before == low[row, channel]).sum()
+            ) - 1:
+                edge = np.clip(value, low[row, channel], high[row, channel])
+                again = np.append((later - edge) / (value - edge) > 0.5, True)
+                found.append((row, first + channel, value, row + 1 + again.argmax()))
+    rows, channels, wild_values, confirmed_at = np.array(sorted(found), float).reshape(-1, 4).T
+    spikes = Spikes(rows.astype(int), channels.astype(int), wild_values, confirmed_at.astype(int))
+    values[spikes.rows, spikes.channels] = np.nan
+    return spikes
 
 
-def _highest_before(values: np.ndarray) -> np.ndarray:
-    filled = np.where(np.isnan(values), -np.inf, values)
-    return maximum_filter1d(filled, _LOOK_BACK, 0, mode="nearest", origin=_LOOK_BACK // 2)[
-        _FEWEST_ROWS - 1 : -1
-    ]
+def _range_before(
+    values: np.ndarray, series: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    ends = []
+    for sign in (-1, 1):
+        filled = pd.DataFrame(np.where(np.isnan(values), -np.inf, sign * values))
+        highest = np.roll(filled.groupby(series).cummax().to_numpy(), 1, 0)
+        highest[bounds[:-1]] = -np.inf
+        ends.append(sign * np.where(np.isinf(highest), np.nan, highest))
+    return ends[0], ends[1]

@@ -75,7 +75,7 @@ class Split:
 def _flat_rows(table: Table) -> np.ndarray:
     """How many rows each series has before any of its targets differs from the value before it."""
     starts, lengths = table.bounds[:-1], np.diff(table.bounds)
-    series = np.repeat(np.arange(len(lengths)), lengths)
+    series = table.series
     targets = pd.DataFrame(table.values[:, : len(table.schema.targets)]).groupby(series).ffill()
     moved = (targets.groupby(series).diff().abs() > 0).any(axis=1).to_numpy()
     return np.minimum(

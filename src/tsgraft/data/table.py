@@ -1,6 +1,7 @@
 """A clean table: what every reader and simulator returns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,11 @@ class Table:
     def __post_init__(self) -> None:
         if self.labels is None and self.ids is not None:
             object.__setattr__(self, "labels", pd.DataFrame({self.schema.id_column or "id": self.ids}))
+
+    @cached_property
+    def series(self) -> np.ndarray:
+        """Each row's series."""
+        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
     @property
     def id_labels(self) -> pd.Index:

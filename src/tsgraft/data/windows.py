@@ -19,33 +19,51 @@ class Panel:
 
     def __init__(self, table: Table, scaler: Scaler, task: Task, dtype: torch.dtype = torch.float32) -> None:
         self.table, self.scaler, self.task = table, scaler, task
-        self.series = np.repeat(np.arange(len(table.bounds) - 1), np.diff(table.bounds))
+        self.series = table.series
         rows = len(table.values)
         self.padded = torch.full(
-            (task.context + rows + task.horizon, task.n_channels), torch.nan, dtype=dtype
+            (task.history + rows + task.horizon, task.n_channels), torch.nan, dtype=dtype
         )
-        self.values = self.padded[task.context : task.context + rows]
+        self.values = self.padded[task.history : task.history + rows]
         scaler.standardise(table, out=self.values.numpy())
-        self.spikes = blank_spikes(self.values.numpy(), table.bounds)  # models take them as missing
+        self.spikes = blank_spikes(
+            self.values.numpy(), table.bounds, task.n_channels - len(task.schema.known)
+        )
+        negative = np.where(table.values[:, : task.n_targets] < 0, np.arange(rows)[:, None], rows)
+        # [series, target]: the row from which a series is known to go below zero
+        self.signed_from = np.minimum.reduceat(negative, table.bounds[:-1]) * (
+            scaler.lowest[:, : task.n_targets] >= 0
+        )
         self.loc, self.scale = torch.from_numpy(scaler.loc), torch.from_numpy(scaler.scale)
 
     def to(self, device: torch.device) -> None:
         """Keep the values on the device, so that a step copies row numbers only."""
         self.padded = self.padded.to(device)
-        self.values = self.padded[self.task.context : self.task.context + len(self.series)]
+        self.values = self.padded[self.task.history : self.task.history + len(self.series)]
 
     def read(self, cutoffs: np.ndarray, first: int, length: int, channels: slice = slice(None)) -> Tensor:
         """`length` rows from `first` rows after each cutoff; NaN outside the cutoff's own series."""
         device = self.padded.device
         views = self.padded[:, channels].unfold(0, length, 1).transpose(1, 2)
-        starts = torch.as_tensor(cutoffs + first + self.task.context).to(device, non_blocking=True)
+        starts = torch.as_tensor(cutoffs + first + self.task.history).to(device)
         values = views.index_select(0, starts)
         if len(self.table.bounds) > 2:
             rows = cutoffs[:, None] + first + np.arange(length)
             series = self.series[cutoffs, None]
             foreign = (rows < self.table.bounds[series]) | (rows >= self.table.bounds[series + 1])
-            values.masked_fill_(torch.from_numpy(foreign).to(device, non_blocking=True)[..., None], torch.nan)
+            values.masked_fill_(torch.from_numpy(foreign).to(device)[..., None], torch.nan)
+        if len(self.spikes) and channels == slice(None):
+            self._restore_confirmed(values, cutoffs, first)
         return values
+
+    def _restore_confirmed(self, values: Tensor, cutoffs: np.ndarray, first: int) -> None:
+        spikes, starts = self.spikes, np.maximum(cutoffs + first, self.table.bounds[self.series[cutoffs]])
+        low, high = np.searchsorted(spikes.rows, [starts, cutoffs + min(0, first + values.shape[1])])
+        window = np.repeat(np.arange(len(cutoffs)), counts := (high - low).clip(0))
+        spike = np.arange(len(window)) + (low - counts.cumsum() + counts)[window]
+        window, spike = (part[spikes.confirmed_at[spike] <= cutoffs[window]] for part in (window, spike))
+        places = window, spikes.rows[spike] - cutoffs[window] - first, spikes.channels[spike]
+        values[tuple(map(torch.from_numpy, places))] = torch.from_numpy(spikes.values[spike]).to(values)
 
 
 @dataclass(frozen=True)
@@ -142,7 +160,7 @@ class Windows:
         series = self.series[:, None]
         beyond = self.cutoffs[:, None] + 1 + np.arange(task.horizon) - table.bounds[series + 1]
         given = (beyond >= 0) & (beyond < table.ahead.shape[1])
-        ahead = torch.from_numpy(table.ahead[series, beyond * given])
+        ahead = torch.from_numpy(self.panel.scaler.encoded(table.ahead[series, beyond * given], task.schema))
         ahead = (ahead - self.loc[..., channels]) / self.scale[..., channels]
         return torch.where(torch.from_numpy(given).to(values.device)[..., None], ahead.to(values), values)
 
@@ -153,6 +171,17 @@ class Windows:
         distinct, where = np.unique(ticks, return_inverse=True)
         phases = self.panel.table.calendar(distinct)[where.reshape(ticks.shape)]
         return torch.from_numpy(phases).to(self.panel.padded)
+
+    @cached_property
+    def zero(self) -> Tensor:
+        """[batch, 1, target]: where zero lies on the standardised scale."""
+        return (-self.loc / self.scale)[..., : self.panel.task.n_targets].to(self.panel.padded)
+
+    @cached_property
+    def lowest(self) -> Tensor:
+        """The same for a target that has never been negative, and minus infinity for any other."""
+        signed = torch.from_numpy(self.panel.signed_from[self.series] <= self.cutoffs[:, None])
+        return self.zero.masked_fill(signed[:, None].to(self.zero.device), -torch.inf)
 
     @property
     def loc(self) -> Tensor:

@@ -39,7 +39,7 @@ def train(
     notes, forecast = list(data.panel.table.notes), None
     if data.panel.spikes:
         notes.append(
-            f"Single wild values that the model took as missing, though they are scored: {data.panel.spikes}."
+            f"Single wild values that the model took as missing, though they are scored: {len(data.panel.spikes)}."
         )
     try:
         forecast = forecaster.predict()

@@ -37,14 +37,10 @@ class BlocksOnStart(Model):
     def refit_on(self, windows: Windows) -> None:
         self.start.refit(windows)
 
-    def _count_units(self, batch: Windows) -> Tensor:
-        """Where zero lies on each target's standardised scale, negated."""
-        return (batch.loc / batch.scale)[..., : self.task.n_targets].to(self.network.zero)
-
     def _inputs_and_offset(self, batch: Windows) -> tuple[tuple[Tensor, Tensor], Tensor]:
         start = self.start(batch)
         # Poisson's deviance is proportional to the unit of its counts, so each series' scale may serve.
-        offset = (start + self._count_units(batch)).clamp(min=_LEAST_RATE).log() if self.poisson else start
+        offset = (start - batch.zero).clamp(min=_LEAST_RATE).log() if self.poisson else start
         return self.features(batch, start), offset.permute(2, 0, 1)
 
     @torch.no_grad()
@@ -53,7 +49,7 @@ class BlocksOnStart(Model):
         parts = []
         for batch in windows.batches():
             inputs, offset = self._inputs_and_offset(batch)
-            target = (batch.target + self._count_units(batch)).clamp(min=0) if self.poisson else batch.target
+            target = (batch.target - batch.zero).clamp(min=0) if self.poisson else batch.target
             parts.append(Examples(inputs, offset, target.permute(2, 0, 1)))
         return Examples.cat(parts)
 
@@ -62,4 +58,4 @@ class BlocksOnStart(Model):
             return Forecast(self.start(batch))
         inputs, offset = self._inputs_and_offset(batch)
         mean = self.family.mean(offset + self.network(inputs)).permute(1, 2, 0)
-        return Forecast(mean - self._count_units(batch) if self.poisson else mean)
+        return Forecast(mean + batch.zero if self.poisson else mean)

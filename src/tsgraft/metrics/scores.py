@@ -81,7 +81,13 @@ class QuantileScores(CellMetric):
     """Pinball loss, CRPS, coverage and calibration error."""
 
     def __init__(self, horizon: int, channels: int, **kwargs: Any) -> None:
-        sums = {"loss": (len(SCORED_LEVELS),), "below": (len(DECILES),), "covered": (), "width": ()}
+        sums = {
+            "loss": (len(SCORED_LEVELS),),
+            "below": (len(DECILES),),
+            "tied": (len(DECILES),),
+            "covered": (),
+            "width": (),
+        }
         super().__init__(horizon, channels, sums, **kwargs)
 
     def update(self, forecast: Forecast, target: Tensor) -> None:
@@ -93,6 +99,7 @@ class QuantileScores(CellMetric):
         self._add(
             count=observed,
             below=deciles >= -rounding[..., None],
+            tied=deciles.abs() <= rounding[..., None],
             covered=(low <= rounding) & (high >= -rounding),
             width=(high - low).nan_to_num(),
         )
@@ -104,8 +111,9 @@ class QuantileScores(CellMetric):
         )
 
     def reliability(self, by: By = "all") -> Tensor:
-        """The share of actuals at or below each decile."""
-        return self._mean("below", by)
+        """The share of actuals below each decile. Those that equal it, as zeros do, may count on either side."""
+        at_most = self._mean("below", by)
+        return at_most.new_tensor(DECILES).clamp(at_most - self._mean("tied", by), at_most)
 
     def by(self, by: By) -> dict[str, Tensor]:
         loss, observed = self._mean("loss", by), self.reliability(by)

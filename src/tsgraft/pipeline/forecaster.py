@@ -169,7 +169,7 @@ class Forecaster:
         """An id that the fit never saw is scaled by its first `seen` rows."""
         scaler = self.fitted.scaler
         if table.ids is not None:
-            scaler = Scaler.fit(table, seen).updated_by(scaler, seen)
+            scaler = Scaler.fit(table, seen, scaler.effects).updated_by(scaler, seen)
         panel = Panel(table, scaler, self.task, self.model.input_dtype)
         panel.to(self.fitted.calibrator.floor.device)
         return panel
@@ -186,7 +186,10 @@ class Forecaster:
         rolling = self.fitted.rolling(windows)
         # A table that ends before the fit's did gets the held-out weights, which have not seen its future.
         model = self.fitted.refitted if table.ticks.max() >= self.fitted.last_tick else self.model
-        return [(batch, rolling(batch, levels, paths, forecast(model, batch))) for batch in windows.batches()]
+        return [
+            (batch, rolling(batch, levels, paths, forecast(model, batch), joint=True))
+            for batch in windows.batches()
+        ]
 
     def _levels(self, quantiles: Sequence[float] | None) -> tuple[float, ...]:
         levels = self.fitted.quantiles if quantiles is None else np.atleast_1d(quantiles).tolist()

@@ -26,6 +26,12 @@ def migrated(
     parts["model"] = {k: x for k, x in weights.items() if not {"calibrator", "anchor"} & {*k.split(".")}}
     if recipe["model"]["_kind_"] == "mal_reservoir":
         parts["model"]["penalties"] = torch.tensor(findings["mal"]["penalties"], dtype=torch.float64)
+    # It kept no kinds of series, and held forecasts at zero only where all targets were counts.
+    for part in ("calibrator", "errors"):
+        parts[part]["labels"] = torch.full(parts[part]["scores"][:, 0].shape, -1)
+    parts["calibrator"]["trusting"] = torch.tensor(0)
+    lowest = torch.full_like(parts["scaler"]["loc"], 0 if saved["task"]["counts"] else -1)
+    parts["scaler"] |= {"lowest": lowest, "effects": torch.zeros(0, 1)}
     stages = [name for name, found in findings.items() if isinstance(found, dict) and "best_step" in found]
     findings["stages"] = {name: findings.pop(name) for name in stages}
     findings["chosen"] = findings.pop("esn", {}) | (

@@ -35,8 +35,7 @@ def _in_raw_units(batch: Windows, values: Tensor | None) -> np.ndarray:
     task = batch.panel.task
     loc, scale = (part[..., : task.n_targets, None] for part in (batch.loc, batch.scale))
     raw = values.cpu().double() * scale + loc
-    if task.counts:
-        raw[raw.abs() < 1e-6 * (loc.abs() + scale)] = 0  # zero does not survive standardising in float32
+    raw[raw.abs() < 2e-7 * loc.abs()] = 0  # zero does not survive standardising in float32
     return raw.flatten(0, 2).numpy()
 
 

@@ -1,0 +1,77 @@
+"""Which series are alike, and how much wider or narrower than the rest their intervals must be."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from tsgraft.data.windows import Windows
+
+KINDS = 8  # a label is a series' key times this, plus its kind
+SPARSE = 4
+_ROWS = 192
+_NOISE = 0.6  # the variance of a log width that is measured on one independent window
+
+
+def labels(batch: Windows) -> np.ndarray:
+    """[batch, channel]: the series, and whether of late it wanders (1), has spikes (2), or is often zero."""
+    task = batch.panel.task
+    values = batch.recent(min(_ROWS, task.history))[..., : task.n_targets].cpu()
+    season = max(1, min(task.season, values.shape[1] // 8))
+
+    def moves(lag: int) -> torch.Tensor:
+        return torch.nn.functional.pad(
+            (values[:, lag:] - values[:, :-lag]).abs(), (0, 0, 1, 0), value=torch.nan
+        )
+
+    near = moves(season)
+    usual = near.nanmedian(1).values
+    wanders = moves(season * max(2, min(6, values.shape[1] // season // 4))).nanmedian(1).values > 1.5 * usual
+    spiky = near.square().nanmean(1).sqrt() > 2.2 * usual  # 1.5 for a normal
+    zeros = ((values - batch.zero.cpu()).abs() < 1e-5 * (1 + batch.zero.cpu().abs())).sum(1)
+    kinds = torch.where(zeros > 0.1 * (~values.isnan()).sum(1), SPARSE, wanders + 2 * spiky).numpy()
+    return (batch.panel.scaler.key_offsets[batch.series, None] * 2**32).astype(np.int64) * KINDS + kinds
+
+
+class Widths:
+    """A factor for each kind and series, each shrunk toward the level above by the evidence behind it."""
+
+    def __init__(self, reach: np.ndarray, labelled: np.ndarray, periods: np.ndarray) -> None:
+        """`reach` [window, time, channel] is 1 at the edge of the common 80% interval. Windows of one series
+        that share a number in `periods` overlap."""
+        _, horizon, channels = reach.shape
+        cells = pd.DataFrame(
+            {
+                "reach": reach.swapaxes(1, 2).ravel(),
+                "label": _by_channel(labelled).repeat(horizon),
+                "period": periods.repeat(channels * horizon),
+            }
+        ).dropna()
+        self.channels = channels
+        cells["kind"], cells["series"] = cells["label"] % (KINDS * channels), self._series(cells["label"])
+        cells["first"] = ~cells.duplicated(["label", "period"])
+        self.by_kind = _shrunk_logs(cells, "kind")
+        cells["reach"] /= np.exp(self.by_kind.reindex(cells["kind"]).to_numpy())
+        self.by_series = _shrunk_logs(cells, "series")
+
+    def _series(self, keyed: pd.Series) -> pd.Series:
+        return keyed // (KINDS * self.channels) * self.channels + keyed % self.channels
+
+    def of(self, labelled: np.ndarray) -> np.ndarray:
+        keyed = pd.Series(_by_channel(labelled))
+        parts = (
+            self.by_kind.reindex(keyed % (KINDS * self.channels)),
+            self.by_series.reindex(self._series(keyed)),
+        )
+        return np.exp(sum(part.fillna(0).to_numpy() for part in parts)).reshape(labelled.shape)
+
+
+def _by_channel(labelled: np.ndarray) -> np.ndarray:
+    return (labelled * labelled.shape[1] + np.arange(labelled.shape[1])).ravel()
+
+
+def _shrunk_logs(cells: pd.DataFrame, by: str) -> pd.Series:
+    """Empirical Bayes: groups differ only by as much as their noise cannot explain."""
+    groups = cells.groupby(by)
+    logs, noise = np.log(groups["reach"].quantile(0.8).clip(0.02, 50)), _NOISE / groups["first"].sum().clip(1)
+    spread = max(0, np.average(logs**2 - noise, weights=1 / noise)) if len(logs) > 1 else 0
+    return logs * spread / (spread + noise)
