@@ -1,7 +1,10 @@
 # @package _global_
-# The graft with Chronos-2 as well, which sees the channels jointly.
+# The graft with more views for Chronos-2, more validation, and a longer training of the regressor.
 defaults:
   - override /model: graft
   - override /backbone: ttm
 model:
-  companions: [chronos_bolt, chronos2_joint]
+  views: [sqrt, log, mirrored]
+  validation_tokens: 36000
+  regressor:
+    steps: 3000

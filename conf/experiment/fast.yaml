@@ -1,5 +1,5 @@
 # @package _global_
-# The graft on TTM alone.
+# The graft without Chronos-2.
 defaults:
   - override /model: graft
   - override /backbone: ttm

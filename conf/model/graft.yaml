@@ -1,5 +1,14 @@
 _target_: tsgraft.graft.module.Graft
-companions: [chronos_bolt]  # backbones beside the one that `backbone` names
+companions: [chronos2]  # backbones beside the one that `backbone` names; Chronos-2 becomes the rootstock
+views: [sqrt]  # of the targets, each a pass of the rootstock: plain, sqrt, log or mirrored
+validation_tokens: 8000  # that the rootstock may spend on validation, and again on the latest rows
+members: [regressor, theta, damped, ridge, season]  # blended with the other backbones; also last_value
+min_weight: 0.05  # a member that earns less is not run again
+regressor:
+  steps: 1000
+  lr: 0.002
+  weight_decay: 0.5
+  check_every: 200
 adapt: [ttm]  # backbones to try an affine adapter on; it costs three forecasts a training series
 descent:
   steps: 120
@@ -7,11 +16,10 @@ descent:
   check_every: 20
   patience: 2
   check_series: 1024
-folds: 3  # a stage must help in most of this many consecutive parts of validation
-min_weight: 0.05  # a backbone that earns less is not run again
+folds: 3  # an adapter or a block must help in most of this many consecutive parts of validation
 leads: 3  # other channels offered to a target's blocks: this many by level, and as many by change
-residual_series: 2048  # training series that the backbones forecast, for the blocks to learn from
-refit: true  # at the end, the ridge learns from the validation rows too
+residual_series: 2048  # training series that the members forecast, for the blocks to learn from
+refit: true  # at the end, the members and the weights learn from the later rows too
 network:
   lags: 2
   hidden: 16

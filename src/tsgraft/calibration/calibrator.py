@@ -49,9 +49,11 @@ class Calibrator(FittedBuffers):
         for name in ("ticks", "labels", "trusting", "share", "plan"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.int64))
 
-    def fit(self, forecast: Forecast, sample: Windows, share: float, last_cutoff: int) -> None:
+    def fit(self, forecast: Forecast | None, sample: Windows, share: float, last_cutoff: int) -> None:
+        """Without a forecast, the model's own quantiles stand."""
         task, ticks, table = sample.panel.task, sample.ticks, sample.panel.table
-        self.trusting = self.ticks.new_tensor(forecast.quantiles is not None and forecast.samples is None)
+        own = forecast is None or (forecast.quantiles is not None and forecast.samples is None)
+        self.trusting = self.ticks.new_tensor(own)
         self.floor = self.blind = self.floor.new_full((task.horizon, task.n_targets), _LEAST_FLOOR)
         history = (sample.cutoffs + 1 - table.bounds[sample.series]).min(initial=task.context)
         period = max(1, int(np.ptp(ticks)) // _UPDATES_PER_MEMORY) if len(ticks) else 1
@@ -59,12 +61,22 @@ class Calibrator(FittedBuffers):
             self.ticks.new_tensor(ticks),
             self.plan.new_tensor([period, history, last_cutoff]),
         )
-        if not self.trusting:
+        if forecast is not None and not own:
             self._fit_floor(Band.of(forecast, sample, whole=False), sample.target)
-        self.labels = self.ticks.new_tensor(labels(sample))
-        self.scores = self.band(forecast, sample).score(sample.target).float()
+        record = (
+            self._record(sample, forecast) if forecast else ErrorRecord.empty(task.horizon, task.n_targets)
+        )
+        self.labels, self.scores = self.ticks.new_tensor(record.labels), self.floor.new_tensor(record.scores)
         # Kept as its bits: not every device has float64, and rounding would change the sample.
         self.share = self.share.new_tensor(np.float64(share).view(np.int64).item())
+
+    def record(self, windows: Windows, forecast: Forecast) -> ErrorRecord:
+        """The errors of forecasts after validation."""
+        return self._record(windows, forecast)[: None if self.enabled and self.rolling else 0]
+
+    def _record(self, windows: Windows, forecast: Forecast) -> ErrorRecord:
+        scores = self.band(forecast, windows).score(windows.target).float().cpu().numpy()
+        return ErrorRecord(windows.ticks, windows.ticks, scores, labels(windows))
 
     def _fit_floor(self, band: Band, actual: Tensor) -> None:
         observed = (~actual.isnan()).sum(0)

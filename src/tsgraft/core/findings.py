@@ -13,6 +13,7 @@ class StageRecord(TypedDict):
 class Gain(TypedDict):
     stage: str
     val_mse: float
+    val_loss: float | None  # the pinball loss, with each series scaled by its own seasonal error
     gain: float | None
     kept: bool
 

@@ -19,13 +19,15 @@ class Forecast:
     quantiles: Tensor | None = None  # [batch, time, channel, level], ascending
     levels: tuple[float, ...] = ()
     samples: Tensor | None = None  # [batch, time, channel, sample]
+    backbone: Tensor | None = None  # the mean of the model's backbone alone, where it was computed on the way
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Forecast":
         """Apply one change to every tensor, each seen as [batch, time, channel, any]."""
         quantiles, samples = (
             None if part is None else change(part) for part in (self.quantiles, self.samples)
         )
-        return Forecast(change(self.mean[..., None])[..., 0], quantiles, self.levels, samples)
+        backbone = None if self.backbone is None else change(self.backbone[..., None])[..., 0]
+        return Forecast(change(self.mean[..., None])[..., 0], quantiles, self.levels, samples, backbone)
 
     def __getitem__(self, rows: Any) -> "Forecast":
         return self.map(lambda values: values[rows])
@@ -48,7 +50,7 @@ class Forecast:
             return None if tensors[0] is None else torch.cat(tensors, dim)
 
         mean = torch.cat([part.mean for part in parts], dim)
-        return Forecast(mean, join("quantiles"), parts[0].levels, join("samples"))
+        return Forecast(mean, join("quantiles"), parts[0].levels, join("samples"), join("backbone"))
 
 
 def normal_scores(levels: Sequence[float]) -> Tensor:

@@ -79,6 +79,7 @@ class Task:
     horizon: int
     counts: bool = False  # the targets' training rows are whole numbers, none below zero
     history: int = 0  # the rows that a model without a fixed context may read, at least `context`
+    length: int = 0  # the rows of a typical series
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "history", max(self.history, self.context))

@@ -10,6 +10,8 @@ from tsgraft.data.table import Table
 
 
 class ChaosDataModule(WindowDataModule):
+    scores_every_window = True
+
     def __init__(self, rows: int = 25_000, scored_step: int | None = None, **base: Any) -> None:
         super().__init__(**base)
         require_counts("data.", rows=rows)

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 from tsgraft.core.errors import TsgraftError, require_counts
 from tsgraft.core.task import Schema, Task
 from tsgraft.data.scaling import Scaler
-from tsgraft.data.splits import Split, cutoffs_between
+from tsgraft.data.splits import Split, cutoffs_between, too_few_rows
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
 
@@ -27,6 +27,7 @@ class WindowDataModule(LightningDataModule):
     """
 
     scored_step: int | None = None  # where a protocol scores one step of the horizon alone, counted from 1
+    scores_every_window = False  # as a benchmark's protocol does, whatever it costs
 
     def __init__(
         self,
@@ -69,9 +70,10 @@ class WindowDataModule(LightningDataModule):
                     "Leave it out with data.targets=[...], or drop the rows before it starts."
                 )
         counts = not ((targets < 0) | (targets % 1 > 0)).any()
+        length = int(np.median(np.diff(table.bounds)))
         context = self.context or self.split.fitting_context(table, self.horizon)
         self._panel = Panel(
-            table, scaler, Task(table.schema, context, self.horizon, counts, self.context or _HISTORY)
+            table, scaler, Task(table.schema, context, self.horizon, counts, self.context or _HISTORY, length)
         )
         self._cut_windows()
 
@@ -105,20 +107,26 @@ class WindowDataModule(LightningDataModule):
         train = train[(scaled_on <= lengths)[self.panel.series[train]]]
         val = cutoffs_between(table, task.horizon, split.val, split.test, scaled_on)
         test = cutoffs_between(table, task.horizon, split.test, split.end, scaled_on)
+        self.shortage = too_few_rows(
+            table, task.horizon
+        )  # why a model that needs all three parts cannot be fitted
         for name, cutoffs in {"training": train, "validation": val, "test": test}.items():
             if not len(cutoffs):
-                raise TsgraftError(
+                self.shortage = self.shortage or (
                     f"The {name} part has no {task.horizon} rows in a row with an observed target. "
                     "Lower data.horizon, or move the parts with data.val_share and data.test_share."
                 )
         self.train, self.val, self.test = (Windows.at(self.panel, part) for part in (train, val, test))
         self._history = np.where(scaled_on <= lengths, history, np.maximum(history, scaled_on))
-        wanted = self.val_windows or int(np.clip(2**17 // (task.horizon * task.n_targets), 256, 1024))
-        self.sample_share = min(1.0, wanted / len(val))
         # The fixed subsample on which stages are judged and intervals calibrated.
-        keys = self.val.sampling_keys
-        self.sample_share = max(self.sample_share, float(np.nextafter(keys.min(), 1)))
-        self.val_sample = self.val[keys < self.sample_share]
+        self.val_sample, self.sample_share = self.sampled(self.val)
+
+    def sampled(self, windows: Windows) -> tuple[Windows, float]:
+        """About `val_windows` of them, and the sampling key under which those lie."""
+        wanted = self.val_windows or int(np.clip(2**17 // (self.horizon * self.task.n_targets), 256, 1024))
+        keys = windows.sampling_keys
+        share = max(min(1.0, wanted / max(1, len(keys))), float(np.nextafter(keys.min(initial=1), 1)))
+        return windows[keys < share], share
 
     def windows_before(self, end: int | None) -> Windows:
         """Every window to learn from whose targets come before the tick `end`, across the parts' borders."""

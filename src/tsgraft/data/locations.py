@@ -22,6 +22,7 @@ class LocationsDataModule(WindowDataModule):
     """Every fifth location is a target. The others, and any second quantity, are past covariates."""
 
     seasons: tuple[float, ...]
+    scores_every_window = True
     test_rows: int
 
     def __init__(self, all_locations: bool = False, test_share: float | None = None, **base: Any) -> None:

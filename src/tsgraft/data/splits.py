@@ -34,17 +34,9 @@ class Split:
         rows = len(ticks)
         length = min(rows, int(np.diff(table.bounds).max()))
         least = 3 * horizon + 2 * SHORTEST_CONTEXT
-        if length < least:
-            longest = (length - 2 * SHORTEST_CONTEXT) // 3
-            cure = (
-                f"Set data.horizon={longest} or less, or bring more rows."
-                if longest > 0
-                else "Bring more rows."
-            )
-            raise TsgraftError(
-                f"Too few rows: training, validating and testing at data.horizon={horizon} needs {least}, "
-                f"and the longest series has {length}. {cure}"
-            )
+        if length < least:  # too short to validate; one window is tested where some rows are left before it
+            test_start = int(ticks[-1]) + 1 - horizon * (length >= 2 * horizon + SHORTEST_CONTEXT)
+            return cls(test_start, test_start, end)
         part = horizon + min(_SPARE_WINDOWS, (length - least) // 4)
         test_start = min(int(ticks[rows - max(1, int(test * rows))]), int(ticks[-1]) + 1 - part)
         val_start = int(ticks[int(round(1 - val - test, 12) * rows)])
@@ -70,6 +62,18 @@ class Split:
         """The longest context that the training part can fill and still hold a horizon."""
         rows = int(self.training_rows(table).max())
         return int(np.clip(rows - horizon - rows // 8, SHORTEST_CONTEXT, LONGEST_CONTEXT))
+
+
+def too_few_rows(table: Table, horizon: int) -> str | None:
+    """What is said where a model needs all three parts."""
+    length, least = int(np.diff(table.bounds).max()), 3 * horizon + 2 * SHORTEST_CONTEXT
+    longest = (length - 2 * SHORTEST_CONTEXT) // 3
+    cure = f"Set data.horizon={longest} or less, bring more rows," if longest > 0 else "Bring more rows,"
+    problem = f"training, validating and testing at data.horizon={horizon} needs {least}"
+    message = (
+        f"Too few rows: {problem}, and the longest series has {length}. {cure} or use the default model."
+    )
+    return message if length < least else None
 
 
 def _flat_rows(table: Table) -> np.ndarray:

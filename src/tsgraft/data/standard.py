@@ -20,6 +20,7 @@ class StandardDataModule(WindowDataModule):
     """Rows are taken as they stand, as the papers take them, even where a stamp repeats or jumps."""
 
     file: PublicFile
+    scores_every_window = True
     freq: str
     scored_rows: int | None = None  # the protocol ignores the rows after these
 

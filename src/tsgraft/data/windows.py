@@ -98,7 +98,11 @@ class Windows:
     @property
     def batch_size(self) -> int:
         task = self.panel.task
-        return max(1, 2**20 // ((task.context + task.horizon) * task.n_channels))
+        return max(
+            1,
+            2**20
+            // ((max(task.context, min(task.history // 2, task.length)) + task.horizon) * task.n_channels),
+        )
 
     def thinned(self, count: int) -> "Windows":
         """At most `count` windows, spread over the split without falling in step with any season."""
@@ -123,6 +127,30 @@ class Windows:
     @cached_property
     def context(self) -> Tensor:
         return self.recent(self.panel.task.context)
+
+    @cached_property
+    def history(self) -> Tensor:
+        """As much of the past as the task allows and any of these windows has."""
+        rows = (self.cutoffs + 1 - self.panel.table.bounds[self.series]).max(initial=1)
+        return self.recent(min(self.panel.task.history, int(rows)))
+
+    def earlier(self, first: int, length: int) -> Tensor:
+        """Rows from any distance before the cutoff; NaN before the series' start and after the cutoff."""
+        rows = self.cutoffs[:, None] + first + np.arange(length)
+        outside = (rows < self.panel.table.bounds[self.series, None]) | (rows > self.cutoffs[:, None])
+        return self.panel.padded[torch.from_numpy(np.where(outside, 0, rows + self.panel.task.history))]
+
+    def raw(self, first: int, length: int, channel: int) -> np.ndarray:
+        """[batch, time] of one channel as the table has it, with the known future; NaN where there is none."""
+        table, series = self.panel.table, self.series[:, None]
+        rows = self.cutoffs[:, None] + first + np.arange(length)
+        beyond = rows - table.bounds[series + 1]
+        inside = (rows >= table.bounds[series]) & (beyond < 0)
+        values = np.where(inside, table.values[rows * inside, channel], np.nan)
+        if table.ahead is None or (place := channel - table.values.shape[1]) < -table.ahead.shape[2]:
+            return values
+        given = (beyond >= 0) & (beyond < table.ahead.shape[1])
+        return np.where(given, table.ahead[series, beyond * given, place], values)
 
     def recent(self, steps: int) -> Tensor:
         """The last `steps` rows of the context, without gathering the others."""

@@ -1,94 +1,70 @@
-"""The first block: weights that join the members' forecasts.
+"""Weights that join the members' quantiles level by level, chosen by the pinball loss and shrunk toward a prior."""
 
-Weights are positive and sum to one. They are fitted in three steps, each shrunk toward the one before:
-equal weights, then one set for all, then a set for each stretch of the horizon, then one for each channel.
-"""
-
-from itertools import combinations
-
+import numpy as np
 import torch
 from torch import Tensor
 
-_PENALTIES = (1e3, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # as shares of the best member's squared error
-_OVERALL_PENALTY = 6.0  # divided by the number of independent windows
-_CLEAR_GAIN = 0.002  # a weaker penalty must gain this share on held-out folds
+from tsgraft.data.windows import Windows
+from tsgraft.graft.levels import seasonal_error
+
+JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)
+_PENALTY = 1.0  # on the divergence from the prior, for one independent window, as a share of the prior's loss
+_AMPLE = (
+    12  # independent periods, from which each target and each stretch of the horizon gets weights of its own
+)
+_MOST_CELLS = 24_000
 _STRETCHES = 4
-_SWEEPS = 25
+_ROUNDS = 60
 
 
-def simplex_weights(products: Tensor, prior: Tensor, penalty: Tensor | float) -> Tensor:
-    """Minimise wᵀ·products·w + penalty·‖w − prior‖² over the simplex, for any leading dimensions.
+def independent_periods(windows: Windows) -> float:
+    """Neighbouring windows overlap, so they count as fewer."""
+    ticks = np.unique(windows.ticks)
+    return 1 + float(np.diff(ticks).clip(max=(horizon := windows.panel.task.horizon)).sum()) / horizon
 
-    Weight moves between each pair of members in turn, by an exact line search.
-    """
-    members = products.shape[-1]
-    penalty = torch.as_tensor(penalty).to(products)[..., None]
-    curvature = products + penalty[..., None] * torch.eye(members).to(products)
-    weights = prior.expand(torch.broadcast_shapes(prior.shape, curvature.shape[:-1])).clone()
-    pull = penalty * prior
-    for _ in range(_SWEEPS):
-        for i, j in combinations(range(members), 2):
-            row = curvature[..., i, :] - curvature[..., j, :]
-            slope = (row * weights).sum(-1) - pull[..., i] + pull[..., j]
-            move = (slope / (row[..., i] - row[..., j]).clamp(min=1e-300)).clamp(
-                -weights[..., j], weights[..., i]
-            )
-            weights[..., i] -= move
-            weights[..., j] += move
+
+def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
+    """[time, target, member] from quantiles [window, time, target, level in JUDGED, member] and such a prior."""
+    _, horizon, targets = windows.target.shape
+    if not len(windows):
+        return prior
+    gaps = (quantiles - windows.target[..., None, None]) / seasonal_error(windows)[..., None, None]
+    cells = gaps.isfinite().all(-1).all(-1).nonzero()
+    cells = cells[
+        (torch.arange(len(cells)).double() * (5**0.5 - 1) / 2 % 1 < _MOST_CELLS / max(1, len(cells)))
+    ]
+    _, step, target = cells.unbind(1)
+    gaps, periods = gaps[cells.unbind(1)].float(), independent_periods(windows)
+    ids = len(windows) / len(np.unique(windows.ticks))
+    stretch = (torch.arange(1, horizon + 1) / horizon).log2().neg().div(1.5).long().clamp(max=_STRETCHES - 1)
+    nothing = torch.zeros(horizon, targets, dtype=torch.long)
+    # Many series at one time are more evidence than one, though not in proportion: they move together.
+    groupings = [(nothing, ids * targets)]
+    if periods >= _AMPLE:
+        groupings += [(nothing + stretch[:, None], ids * targets), (nothing + torch.arange(targets), ids)]
+    weights = prior
+    for groups, series in groupings if len(cells) else ():
+        groups = groups.to(step.device)
+        tilt = _tilts(
+            gaps, weights[step, target], groups[step, target], int(groups.max()) + 1, periods * series**0.5
+        )
+        weights = (weights.log() + tilt[groups]).softmax(-1)
     return weights
 
 
-class Blend:
-    """Fits weights from the members' validation errors [window, time, channel, member], in order of time."""
+def _tilts(gaps: Tensor, prior: Tensor, groups: Tensor, count: int, evidence: float) -> Tensor:
+    """[group, member] changes to the log of each cell's weights, by exponentiated gradient descent."""
+    levels, logs = gaps.new_tensor(JUDGED), prior.log()
 
-    def __init__(self, errors: Tensor, independent: float, folds: int) -> None:
-        """Overlapping windows count as only `independent` observations."""
-        horizon = errors.shape[1]
-        self.stretch = (
-            (torch.arange(1, horizon + 1) / horizon).log2().neg().div(1.5).long().clamp(max=_STRETCHES - 1)
-        )
-        by_step = torch.stack(
-            [torch.einsum("ntcm,ntck->tcmk", part, part) for part in errors.tensor_split(folds)]
-        )
-        self.products = by_step.new_zeros(
-            folds, int(self.stretch.max()) + 1, *by_step.shape[2:], device="cpu", dtype=torch.float64
-        )
-        self.products.index_add_(1, self.stretch, by_step.cpu().double())
-        self.independent = independent
+    def summed(values: Tensor) -> Tensor:
+        return values.new_zeros(count, *values.shape[1:]).index_add_(0, groups, values)
 
-    def overall(self, members: list[int]) -> Tensor:
-        """One set of weights for these members."""
-        products = self._of(members).sum((0, 1, 2))
-        squared = products.diagonal() + 1e-300
-        # Equal among members that do about as well; shrinking toward one that is far off would do harm.
-        prior = (squared.min() / squared) ** 3
-        return simplex_weights(
-            products, prior / prior.sum(), _OVERALL_PENALTY / self.independent * squared.min()
-        )
-
-    def weights(self, members: list[int]) -> Tensor:
-        """[time, channel, member] weights for these members."""
-        products = self._of(members)
-        weights = self.overall(members).expand(*products.shape[1:-1])
-        for pooled in (2, 1):  # first over channels, for each stretch; then over stretches, for each channel
-            weights = self._refined(products, weights, pooled)
-        return weights[self.stretch]
-
-    def _of(self, members: list[int]) -> Tensor:
-        return self.products[..., members, :][..., members]
-
-    def _refined(self, products: Tensor, prior: Tensor, pooled: int) -> Tensor:
-        """Shrunk toward `prior` by the penalty that does best on each fold when fitted on the others."""
-        fitted_on = torch.cat([products.sum(0) - products, products.sum(0, keepdim=True)]).sum(
-            pooled, keepdim=True
-        )
-        centre = prior.mean(pooled - 1, keepdim=True)
-        penalties = torch.tensor(
-            [p for p in _PENALTIES if p * self.independent >= 1] or _PENALTIES[:1]
-        ).double()
-        size = fitted_on.diagonal(dim1=-2, dim2=-1).amin(-1)
-        change = simplex_weights(fitted_on, centre, penalties[:, None, None, None] * size) - centre
-        weights = (prior + change).clamp(min=0)
-        weights = weights / weights.sum(-1, keepdim=True)
-        held_out = torch.einsum("pfscm,fscmk,pfsck->p", weights[:, :-1], products, weights[:, :-1])
-        return weights[int((held_out <= held_out.min() * (1 + _CLEAR_GAIN)).byte().argmax()), -1]
+    over = (gaps * prior[:, None]).sum(-1)
+    loss = summed((over * ((over > 0).float() - levels)).sum(1))[:, None].clamp(min=1e-12)
+    tilt = gaps.new_zeros(count, gaps.shape[-1])
+    for turn in range(_ROUNDS):
+        over = (gaps * (logs + tilt[groups]).softmax(-1)[:, None]).sum(-1)
+        slope = summed((((over > 0).float() - levels)[..., None] * gaps).sum(1)) / loss
+        rate = 4 / (1 + turn / 10) / (slope.amax(1, keepdim=True) - slope.amin(1, keepdim=True)).clamp(min=1)
+        tilt = (tilt - rate * slope) / (1 + rate * _PENALTY / evidence)
+    return tilt

@@ -30,7 +30,10 @@ def helpers(
         total = val.target.new_zeros(len(withheld))
         for part in val.chunks(network.chunk):
             inputs = grouped(part.inputs)[0].masked_fill(withheld[:, None, None], 0)
-            total += errors(part.offset + network(inputs), part.target).square().sum((1, 2))
+            gaps = errors(part.offset + network(inputs), part.target)
+            total += (
+                gaps[..., gaps.shape[-1] // 2].square().sum(1)
+            )  # of the median, where there are quantiles
         return total
 
     whole = squared_error(torch.zeros_like(channels, dtype=torch.bool))

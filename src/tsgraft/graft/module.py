@@ -1,4 +1,4 @@
-"""Fitting the graft: adapters, the blend, grown blocks and the intervals' centre."""
+"""Fitting the graft: the members, their blend, the grown blocks, and the rootstock's share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,16 +11,23 @@ from torch import Tensor
 
 from tsgraft.adapts.fitting import adapter_stage, initialise
 from tsgraft.backbones.base import Backbone
-from tsgraft.core.errors import require_counts
-from tsgraft.core.forecast import Forecast
+from tsgraft.backbones.chronos2 import Chronos2
+from tsgraft.core.errors import require, require_choice, require_counts
+from tsgraft.core.findings import Gain
+from tsgraft.core.forecast import DECILES, Forecast
 from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import errors, masked_mse
+from tsgraft.data.splits import cutoffs_between
 from tsgraft.data.windows import Windows
-from tsgraft.graft.blend import Blend
+from tsgraft.graft.blend import JUDGED, blend_weights
 from tsgraft.graft.credit import helpers
-from tsgraft.graft.members import Rootstock, assemble
+from tsgraft.graft.levels import pinball, seasonal_error
+from tsgraft.graft.members import BackboneMember, assemble, prior_weights
 from tsgraft.graft.model import Grafted
+from tsgraft.graft.regressor import BATCH, RegressorStage
+from tsgraft.graft.residuals import residual_examples
+from tsgraft.graft.rootstock import Rootstock
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.findings import describe
 from tsgraft.mal.growing import GrowingModule
@@ -28,17 +35,28 @@ from tsgraft.mal.settings import Growth
 from tsgraft.training.model import forecast
 from tsgraft.training.stage import ClosedForm, OptimizerSettings, Stage
 
-_FEATURE_VALUES = 2**25  # held for the blocks' training, and as many for their validation
-_MOST_EXAMPLES = 32_768
+_REGRESSOR = {"steps": 1000, "lr": 0.002, "weight_decay": 0.5, "check_every": 200}
+_AMPLE = 10  # independent windows, from which adapters and blocks are tried and a costly member may go
+_LEAST_ROWS = 4  # of history, in a window that is judged
+_PRICE = (
+    0.01 / 50_000
+)  # the share of the loss that the rootstock must remove, for each token of the closing backtest
 
 
 class Graft(GrowingModule):
+    optimizer_class = torch.optim.AdamW
+    needs_validation = False
+
     def __init__(
         self,
         task: Task,
         backbones: Sequence[Backbone],
+        views: Sequence[str] = ("sqrt",),
+        members: Sequence[str] = ("regressor", "theta", "damped", "ridge", "season"),
         adapt: Sequence[str] = ("ttm",),
+        regressor: Mapping[str, Any] | None = None,
         descent: Mapping[str, Any] | None = None,
+        validation_tokens: int = 8000,
         folds: int = 3,
         min_weight: float = 0.05,
         leads: int = 3,
@@ -48,43 +66,102 @@ class Graft(GrowingModule):
         refit: bool = True,
         **training: Any,
     ) -> None:
-        require_counts("model.", 2, folds=folds)
-        super().__init__(task, Growth.of({"folds": folds, **(growth or {})}), refit, **training)
+        require_counts("model.", 2, folds=folds, validation_tokens=validation_tokens)
+        settings = {"folds": folds, "likelihood": "pinball", "output": "gradient", **(growth or {})}
+        super().__init__(task, Growth.of(settings), refit, **training)
+        require_choice("model.growth.likelihood", self.growth.likelihood, ("pinball", "gaussian"))
         self.folds, self.min_weight, self.residual_series = folds, min_weight, residual_series
         self.descent, self.least_gain = OptimizerSettings.of(descent), self.growth.min_gain
-        self.check_windows = max(32, self.descent.check_series // task.n_channels)
-        self.model = Grafted(task, assemble(task, backbones, adapt), leads, **(network or {}))
+        self.validation_tokens, self.check_windows = (
+            validation_tokens,
+            max(32, self.descent.check_series // task.n_channels),
+        )
+        self.regressor = OptimizerSettings.of(_REGRESSOR | dict(regressor or {}))
+        scaled = replace(self.regressor, steps=self.schedule.steps(self.regressor.steps))
+        root = next(
+            (b for b in backbones if isinstance(b, Chronos2) and views and b.label not in adapt), None
+        )
+        cheap = assemble(task, [b for b in backbones if b is not root], adapt, members, scaled)
+        require(cheap, "The graft needs a member beside its rootstock: see model.members.")
+        blocks = {"lags": 2, "outputs": 3 if self.growth.likelihood == "pinball" else 1, **(network or {})}
+        self.model = Grafted(task, root and Rootstock(task, root, views), cheap, leads, **blocks)
         self.model.network.reserve(self.growth.max_blocks)
 
     def setup(self, stage: str) -> None:
         self._validated: dict[str, Forecast] = {}
+        self._joined: Forecast | None = None
         super().setup(stage)
 
-    def stages(self, data: WindowDataModule) -> list[Stage]:
-        self._sample = data.val_sample
-        # Neighbouring windows overlap, so validation holds far fewer independent ones.
-        self._independent = len(data.val) / self.task.horizon + len(np.unique(data.val.series))
-        # A gain on few independent windows is mostly luck, so short data must show more.
-        self.growth = replace(self.growth, min_gain=max(self.least_gain, min(0.4, 2 / self._independent)))
-        stages: list[Stage] = [ClosedForm("afresh", lambda: self.findings.update({"gains": []}))]
-        for name, member in self.model.members.items():
-            if isinstance(member, Rootstock):
-                stages.append(ClosedForm("start", partial(self._start, name, member)))
-            if isinstance(member, Rootstock) and member.tries_adapter:
-                stages.append(adapter_stage(self, member, member.loss, self.descent, "adapter"))
-                stages.append(ClosedForm("adapter verdict", partial(self._judge_adapter, name, member)))
-        stages.append(ClosedForm("ridge", lambda: self.model.members["ridge"].fit(data)))
-        stages.append(ClosedForm("blend", self._fit_blend))
-        if self.growth.max_blocks:
-            stages = self.then_growth(stages, partial(self._examples, data))
-        return [*stages, ClosedForm("interval centre", self._fit_pull)]
+    def _between(self, first: int, end: int | None) -> Windows:
+        """Members scale each window by itself, so even a young series is judged."""
+        cutoffs = cutoffs_between(self._data.panel.table, self.task.horizon, first, end, _LEAST_ROWS)
+        return Windows.at(self._data.panel, cutoffs)
 
-    def _start(self, name: str, member: Rootstock) -> None:
-        """Until the blend is fitted, the graft is the backbone whose adapter trains."""
-        initialise(member, self.data, self.schedule)
-        member.adapted.fill_(member.tries_adapter)
+    def _read(self, data: WindowDataModule) -> None:
+        self._data = data
+        self._val = self._between(data.split.val, data.split.test)
+        self._sample = data.sampled(self._val)[0]
+        self._independent = len(self._val) / self.task.horizon + len(np.unique(self._val.series))
+
+    def validation_windows(self) -> Windows:
+        return self._sample.thinned(self.check_windows)
+
+    def stages(self, data: WindowDataModule) -> list[Stage]:
+        self._read(data)
+        # A gain on few independent windows is mostly luck, so short data must show more.
+        self.growth = replace(
+            self.growth, min_gain=max(self.least_gain, min(0.4, 2 / max(1, self._independent)))
+        )
+        ample, members = self._independent >= _AMPLE and len(data.train), self.model.members
+        stages: list[Stage] = [ClosedForm("afresh", lambda: self.findings.update({"gains": []}))]
+        if "regressor" in members:
+            stages += [ClosedForm("turn", partial(self._alone, "regressor")), self._regressor_stage(data)]
+        for name, member in members.items():
+            if isinstance(member, BackboneMember) and len(data.val):
+                stages.append(
+                    ClosedForm("start", partial(self._start, name, member, member.tries_adapter and ample))
+                )
+                if member.tries_adapter and ample:
+                    stages.append(adapter_stage(self, member, member.loss, self.descent, "adapter"))
+                    stages.append(ClosedForm("adapter verdict", partial(self._judge_adapter, name, member)))
+        if "ridge" in members and len(data.val) and len(data.train):
+            stages.append(ClosedForm("ridge", lambda: members["ridge"].fit(data)))
+        stages.append(ClosedForm("blend", self._fit_blend))
+        # Blocks find what other channels tell. Without any, the regressor has learned what there is.
+        if self.growth.max_blocks and ample and (self.task.n_channels > 1 or "regressor" not in members):
+            stages = self.then_growth(stages, partial(self._examples, data))
+        return [
+            ClosedForm("scion", self.model.share.zero_),
+            *stages,
+            ClosedForm("rootstock", self._fit_share),
+        ]
+
+    def _regressor_stage(self, data: WindowDataModule) -> Stage:
+        member = self.model.members["regressor"]
+        stage = RegressorStage(
+            "regressor",
+            member,
+            data.train,
+            member.loss,
+            None,
+            self.regressor,
+            self.schedule,
+            self.findings,
+            BATCH,
+        )
+        stage.until = data.split.val
+        return stage
+
+    def _alone(self, name: str) -> None:
+        """Until the blend is fitted, the graft is the member that trains."""
         self.model.weights.zero_()[..., [*self.model.members].index(name)] = 1
         self._validated.pop(name, None)
+
+    def _start(self, name: str, member: BackboneMember, adapts: bool) -> None:
+        if adapts or member.backbone.needs_head:
+            initialise(member, self._data, self.schedule)
+        member.adapted.fill_(bool(adapts))
+        self._alone(name)
 
     def _validation(self, names: Sequence[str]) -> dict[str, Forecast]:
         """The members' forecasts of the validation sample, each computed once."""
@@ -94,38 +171,55 @@ class Graft(GrowingModule):
         return {name: self._validated[name] for name in names}
 
     @torch.no_grad()
-    def validation_forecast(self, windows: Windows) -> Forecast:
-        if not {*self.model.in_use()} <= {*self._validated}:
-            return super().validation_forecast(windows)
-        parts = []
+    def check_forecast(self, windows: Windows) -> Forecast:
+        model, parts = self.model, []
+        if not {*model.in_use()} <= {*self._validated}:
+            return forecast(model, windows)
         for batch in windows.batches():
             rows = np.searchsorted(self._sample.index, batch.index)
-            parts.append(self.model.joined(batch, {k: self._validated[k][rows] for k in self.model.in_use()}))
+            scion = model.scion(batch, {name: self._validated[name][rows] for name in model.in_use()})
+            parts.append(model.joined(batch, scion, None))
         return Forecast.cat(parts)
 
-    def _fit_pull(self) -> None:
-        """The blend aims at the mean, and a backbone's quantiles are often better placed about the median."""
-        self._validation(self.model.in_use())
-        medians = []
-        for pull in (0, 1):
-            self.model.pull.fill_(pull)
-            medians.append(self.validation_forecast(self._sample).at((0.5,))[..., 0])
-        pulls = (0.0, 0.25, 0.5, 0.75)
-        losses = [
-            errors(medians[0].lerp(medians[1], pull), self._sample.target).abs().sum().item()
-            for pull in pulls
-        ]
-        self.model.pull.fill_(pulls[int(np.argmin(losses))])
+    def calibration_sample(self, data: WindowDataModule) -> tuple[Windows, Forecast | None, float]:
+        """Errors are recorded within the fit only, so that a later forecast costs one pass."""
+        self._read(data)
+        if not self.model.share.any():
+            return self._sample, self.check_forecast(self._sample) if len(self._sample) else None, 0.0
+        windows = self.model.affordable(self._val, self.validation_tokens)
+        return windows, self._joined or (forecast(self.model, windows) if len(windows) else None), 0.0
 
-    def _note(self, stage: str, mean: Tensor, before: float | None, kept: bool) -> float:
-        score = masked_mse(mean, self._sample.target).item()
-        gain = 1 - score / before if before else None
-        self.findings.setdefault("gains", []).append(
-            {"stage": stage, "val_mse": score, "gain": gain, "kept": kept}
-        )
-        return score
+    @torch.no_grad()
+    def catch_up(self, model: Any, data: WindowDataModule) -> tuple[Windows, Forecast] | None:
+        """Move the weights toward what does best on windows counted back from the last row."""
+        later = self._between(data.split.test, None)
+        if not len(later):
+            return None
+        rooted = model.share.any()
+        cheap = later[later.sampling_keys < max(data.sampled(self._val)[1], 64 / len(later))].thinned(2048)
+        forecasts = {name: forecast(model.members[name], cheap) for name in model.in_use()}
+        judged = model.affordable(later, self.validation_tokens) if rooted else cheap
+        root = forecast(model.rootstock, judged) if rooted else None
+        scion = _scion(model, judged) if rooted else _by_batch(model.scion, cheap, forecasts)
+        made = model.joined(judged, scion, root)
+        if self.refit:
+            if root is not None:
+                model.share.copy_(_share(model, scion, root, judged, model.share))
+            used = [[*model.members].index(name) for name in forecasts]
+            quantiles = torch.stack(model.quantiles_of(forecasts, JUDGED), -1)
+            model.weights[..., used] = blend_weights(quantiles, cheap, model.weights[..., used])
+        return judged, made
 
-    def _judge_adapter(self, name: str, member: Rootstock) -> None:
+    def _note(self, stage: str, made: Forecast, windows: Windows, before: float | None, kept: bool) -> float:
+        """Returns the pinball loss, with each series scaled by its own seasonal error."""
+        scaled = pinball(made.at(DECILES), windows.target, DECILES) / seasonal_error(windows)
+        loss = scaled.where(~windows.target.isnan(), torch.nan).nanmean().item()
+        gains = [gain for gain in self.findings["gains"] if gain["stage"] != stage]
+        mse, gain = masked_mse(made.mean, windows.target).item(), 1 - loss / before if before else None
+        self.findings["gains"] = [*gains, Gain(stage=stage, val_mse=mse, val_loss=loss, gain=gain, kept=kept)]
+        return loss
+
+    def _judge_adapter(self, name: str, member: BackboneMember) -> None:
         member.adapted.fill_(False)
         bare = self._validation([name])[name]
         adapted = forecast(member.at_mean, self._sample) if member.adapter_has_moved() else bare
@@ -134,72 +228,114 @@ class Graft(GrowingModule):
         kept = won > self.folds / 2 and bool(after.sum() < before.sum() * (1 - 0.25 / self._independent))
         member.adapted.fill_(kept)
         self._validated[name] = adapted if kept else bare
-        self._note(
-            f"adapter on {name}", adapted.mean, masked_mse(bare.mean, self._sample.target).item(), kept
-        )
+        stage = f"adapter on {name}"
+        self._note(stage, adapted, self._sample, self._note(stage, bare, self._sample, None, False), kept)
+
+    def _priors(self) -> tuple[Tensor, float]:
+        past = self._data.windows_before(self._data.split.test)
+        weights, share = prior_weights(self.model.members, past, self.model.rootstock is not None)
+        for place, (name, member) in enumerate(self.model.members.items()):
+            needs_fit = name == "ridge" or (isinstance(member, BackboneMember) and member.backbone.needs_head)
+            weights[place] *= bool(len(self._data.val) and len(self._data.train)) or not needs_fit
+        return (weights / weights.sum()).to(self.model.weights), share
 
     def _fit_blend(self) -> None:
-        names = [*self.model.members]
-        forecasts = self._validation(names)
-        gaps = torch.stack([errors(f.mean, self._sample.target) for f in forecasts.values()], -1)
-        blend, kept = Blend(gaps, self._independent, self.folds), list(range(len(names)))
-        while True:
-            overall = blend.overall(kept)
-            costly = [
-                (overall[i], m)
-                for i, m in enumerate(kept)
-                if isinstance(self.model.members[names[m]], Rootstock)
-            ]
-            if not costly or min(costly)[0] >= self.min_weight or len(kept) == 1:
-                break
-            kept.remove(min(costly)[1])
-        self.model.weights.zero_()[..., kept] = blend.weights(kept).to(self.model.weights)
-        used = self.model.in_use()
-        for stage in self.findings.get("gains", ()):  # an adapter goes with its backbone
-            stage["kept"] &= stage["stage"].removeprefix("adapter on ") in used
-        best = min(self._note(name, f.mean, None, name in used) for name, f in forecasts.items())
-        self._note("blend", self.model.blended(forecasts)[1], best, True)
-        self.findings["weights"] = dict(zip(names, self.model.weights.mean((0, 1)).tolist(), strict=True))
+        model, sample, prior = self.model, self._sample, self._priors()[0]
+        names = [name for name, weight in zip(model.members, prior, strict=True) if weight]
+        model.weights.copy_(prior)
+        if len(sample):
+            forecasts = self._validation(names)
+            for _ in range(2):  # once more without the members that are not worth running
+                places = [[*model.members].index(name) for name in names]
+                quantiles = torch.stack(model.quantiles_of(self._validation(names), JUDGED), -1)
+                own = (prior[places] / prior[places].sum()).expand(*model.share.shape, -1)
+                model.weights.zero_()[..., places] = weights = blend_weights(quantiles, sample, own)
+                largest = weights.mean(0).amax(0)
+                worth = [
+                    n
+                    for n, w in zip(names, largest, strict=True)
+                    if w >= min(self.min_weight, largest.max()) or n == "regressor"
+                ]
+                if names == (names := worth):
+                    break
+            model.weights.copy_(
+                model.weights * model.weights.new_tensor([name in names for name in model.members])
+            )
+            model.weights.div_(model.weights.sum(-1, keepdim=True))
+            for stage in self.findings["gains"]:  # an adapter goes with its backbone
+                stage["kept"] &= stage["stage"].removeprefix("adapter on ") in names
+            shaped = zip(forecasts.items(), model.quantiles_of(forecasts, DECILES), strict=True)
+            best = min(
+                self._note(n, Forecast(f.mean, q, DECILES), sample, None, n in names) for (n, f), q in shaped
+            )
+            self._note("blend", model.blended(self._validation(names))[1], sample, best, True)
+
+    def _fit_share(self) -> None:
+        """Where validation is ample, the rootstock stays only if its gain repays the closing backtest's tokens."""
+        model, data = self.model, self._data
+        if model.rootstock is not None:
+            model.share.fill_(self._priors()[1])
+        if model.rootstock is not None and len(self._val):
+            windows = model.affordable(self._val, self.validation_tokens)
+            scion, root = _scion(model, windows), forecast(model.rootstock, windows)
+            model.share.copy_(_share(model, scion, root, windows, model.share))
+            self._joined = model.joined(windows, scion, root)
+            tested = data.test if data.scores_every_window else model.affordable(data.test)
+            alone = self._note("without chronos2", model.joined(windows, scion, None), windows, None, True)
+            self._note("chronos2", root, windows, None, True)
+            gain = 1 - self._note("with chronos2", self._joined, windows, alone, True) / (alone or 1)
+            if data.scores_every_window and self._independent >= _AMPLE:
+                kept = gain >= _PRICE * model.rootstock.tokens(tested).sum()
+                model.share.mul_(bool(kept))
+                for stage in self.findings["gains"][-2:]:
+                    stage["kept"] = bool(kept)
+        shares = (model.weights * (1 - model.share[..., None])).mean((0, 1)).tolist()
+        self.findings["weights"] = {"chronos2": model.share.mean().item()} if model.rootstock else {}
+        self.findings["weights"] |= dict(zip(model.members, shares, strict=True))
 
     @torch.no_grad()
     def _examples(self, data: WindowDataModule) -> tuple[Examples, Examples]:
+        model = self.model
         windows = data.train.thinned(int(np.clip(self.residual_series // self.task.n_targets, 64, 1024)))
-        train = self.model.blended(
-            {name: forecast(self.model.members[name], windows) for name in self.model.in_use()}
+        means, blend = model.blended(
+            {name: forecast(model.members[name], windows) for name in model.in_use()}
         )
-        if self.model.network.is_empty:  # blocks that stand already were grown on these features
-            self.model.features.fit(windows, *train)
-        return self._cells(windows, *train), self._validation_cells()
+        if model.network.is_empty:  # blocks that stand already were grown on these features
+            model.features.fit(windows, means, blend.mean)
+        return residual_examples(model, windows, means, blend), self._validation_examples()
 
-    def _validation_cells(self) -> Examples:
-        return self._cells(self._sample, *self.model.blended(self._validation(self.model.in_use())))
-
-    def _cells(self, windows: Windows, members: Tensor, blend: Tensor) -> Examples:
-        room = min(
-            _MOST_EXAMPLES,
-            _FEATURE_VALUES // (self.task.n_targets * self.model.features.steps * len(self.model.features)),
+    def _validation_examples(self) -> Examples:
+        return residual_examples(
+            self.model, self._sample, *self.model.blended(self._validation(self.model.in_use()))
         )
-        parts = []
-        for part in self.model.chunks(windows):
-            batch = windows[part]
-            offset, target = (x.permute(2, 0, 1).flatten(1)[..., None] for x in (blend[part], batch.target))
-            examples = Examples(self.model.features(batch, members[part], blend[part]), offset, target)
-            parts.append(examples.thinned(max(1, room * len(batch) // len(windows))))
-        return Examples.cat(parts)
 
     def report(self, summary: list[dict[str, Any]]) -> None:
-        blend = self.model.blended(self._validation(self.model.in_use()))[1]
-        val = self._validation_cells() if self.model.network.depth else None
-        self.findings["gains"] = [g for g in self.findings["gains"] if g["stage"] != "grown blocks"]
+        model, grew = self.model, bool(self.model.network.depth)
         self.findings["helpers"] = (
-            helpers(self.model.network, self.model.features, val, summary) if val else {}
+            helpers(model.network, model.features, self._validation_examples(), summary) if grew else {}
         )
-        named = [grown | {"feature_names": self.model.features.names(n)} for n, grown in enumerate(summary)]
-        self.findings["mal"] = describe(self.model.network, named, self.task.schema.targets, features=())
-        mean = self.validation_forecast(self._sample).mean
+        named = [grown | {"feature_names": model.features.names(n)} for n, grown in enumerate(summary)]
+        self.findings["mal"] = describe(model.network, named, self.task.schema.targets, features=())
+        forecasts = self._validation(model.in_use())
+        before = self._note("grown blocks", model.blended(forecasts)[1], self._sample, None, False)
         self._note(
-            "grown blocks",
-            mean,
-            masked_mse(blend, self._sample.target).item(),
-            bool(self.model.network.depth),
+            "grown blocks", _by_batch(model.scion, self._sample, forecasts), self._sample, before, grew
         )
+
+
+@torch.no_grad()
+def _by_batch(join: Any, windows: Windows, forecasts: dict[str, Forecast]) -> Forecast:
+    return Forecast.cat(
+        [join(windows[p], {name: f[p] for name, f in forecasts.items()}) for p in windows.slices()]
+    )
+
+
+def _scion(model: Any, windows: Windows) -> Forecast:
+    return forecast(
+        lambda batch: model.scion(batch, {n: model.members[n](batch) for n in model.in_use()}), windows
+    )
+
+
+def _share(model: Any, scion: Forecast, root: Forecast, windows: Windows, prior: Tensor) -> Tensor:
+    quantiles = torch.stack(model.quantiles_of({"scion": scion, "root": root}, JUDGED), -1)
+    return blend_weights(quantiles, windows, torch.stack([1 - prior, prior], -1))[..., 1]

@@ -17,6 +17,21 @@ class Gaussian:
     def deviance(self, prediction: Tensor, target: Tensor) -> Tensor:
         return (prediction - target).square()
 
+    def size(self, deviance: Tensor, curvature: Tensor) -> Tensor:
+        """Of the errors behind a mean deviance, in units of the prediction."""
+        return (deviance / curvature).sqrt()
+
+
+class Pinball(Gaussian):
+    """The three outputs are the quantiles 0.1, 0.5 and 0.9."""
+
+    def deviance(self, prediction: Tensor, target: Tensor) -> Tensor:
+        over = prediction - target
+        return 2 * (over.relu() - over.new_tensor([0.1, 0.5, 0.9]) * over)
+
+    def size(self, deviance: Tensor, curvature: Tensor) -> Tensor:
+        return 2 * deviance
+
 
 class Poisson(Gaussian):
     """The prediction is the logarithm of the mean."""
@@ -33,4 +48,4 @@ class Poisson(Gaussian):
         return 2 * torch.where(target > 0, target * (excess.expm1() - excess), self.mean(prediction))
 
 
-LIKELIHOODS = {"gaussian": Gaussian(), "poisson": Poisson()}
+LIKELIHOODS = {"gaussian": Gaussian(), "poisson": Poisson(), "pinball": Pinball()}

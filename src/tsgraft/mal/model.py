@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tsgraft.core.errors import require, require_counts
+from tsgraft.core.errors import require, require_choice, require_counts
 from tsgraft.core.forecast import Forecast
 from tsgraft.core.task import Task
 from tsgraft.data.windows import Windows
@@ -23,6 +23,7 @@ class BlocksOnStart(Model):
     def __init__(self, task: Task, lags: int, max_features: int, likelihood: str, **network: Any) -> None:
         super().__init__(task)
         require_counts("model.", lags=lags, max_features=max_features)
+        require_choice("model.growth.likelihood", likelihood, ("gaussian", "poisson"))
         self.family, self.poisson = LIKELIHOODS[likelihood], likelihood == "poisson"
         require(
             task.counts or not self.poisson,

@@ -116,7 +116,7 @@ class GrowthStage(Stage):
 
     def grow(self, growing: Tensor) -> None:
         curvature = agreed(self.likelihood.curvature(self.train.offset).mean((1, 2)))
-        scale = (self.error(self.train) / curvature).sqrt().clamp(min=1e-12)
+        scale = self.likelihood.size(self.error(self.train), curvature).clamp(min=1e-12)
         sample = self.train.thinned(_SCREENED_EXAMPLES)
         residual = sample.residual(self.likelihood).mean(2)
         hints = torch.cat([relevance(group, residual) for group in grouped(sample.inputs)], 1)

@@ -21,7 +21,7 @@ from tsgraft.pipeline.fitted import Fitted
 from tsgraft.pipeline.forecaster import Forecaster
 from tsgraft.pipeline.recipe import build_module
 from tsgraft.pipeline.trainer import build_trainer, training_options
-from tsgraft.training.calibrated import calibrate, refitted
+from tsgraft.training.calibrated import calibrate, caught_up
 from tsgraft.training.checkpoint import AtomicCheckpointIO
 from tsgraft.training.evaluation import Evaluation
 
@@ -72,22 +72,24 @@ def fit(
                 raise
             raise TsgraftError(f"Lightning refuses these options: {error}") from None
         tested = calibrate(module.to(trainer.strategy.root_device).eval(), data, **config["calibration"])
+        refitted, errors = caught_up(module, tested, data)
     module.trainer = module.runner = None
     table, options = replace(data.panel.table, test_end=data.split.end), dict(config["data"])
     if options.get("path"):
         options["path"] = str(Path(options["path"]).expanduser().resolve())
     fitted = Fitted(
-        **vars(tested),
+        tested.model,
+        tested.calibrator,
+        errors,
         recipe=recipe,
         scaler=data.panel.scaler,
         split=data.split,
         data_options=options,
         quantiles=config["quantiles"],
-        refitted=refitted(tested.model, data.windows_before(None)) if module.refit else tested.model,
+        refitted=refitted,
         last_tick=int(table.ticks.max()),
     )
-    last = Forecaster(fitted).last_windows(table)
-    return Forecaster(replace(fitted, errors=fitted.rolling(last).record_at_end(last[-1:])), table)
+    return Forecaster(fitted, table)
 
 
 @contextmanager

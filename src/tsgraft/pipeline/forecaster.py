@@ -174,7 +174,7 @@ class Forecaster:
         panel.to(self.fitted.calibrator.floor.device)
         return panel
 
-    def last_windows(self, table: Table, series: np.ndarray | slice = slice(None)) -> Windows:
+    def _last_windows(self, table: Table, series: np.ndarray | slice = slice(None)) -> Windows:
         last_rows = table.bounds[1:][series] - 1
         panel = self._panel(table, np.diff(table.bounds))
         return Windows.at(panel, last_rows[np.argsort(table.ticks[last_rows], kind="stable")])
@@ -182,7 +182,7 @@ class Forecaster:
     def _ahead(
         self, table: Table, levels: tuple[float, ...], paths: int = 0
     ) -> list[tuple[Windows, Forecast]]:
-        windows = self.last_windows(table, table.require_ahead(self.task.horizon))
+        windows = self._last_windows(table, table.require_ahead(self.task.horizon))
         rolling = self.fitted.rolling(windows)
         # A table that ends before the fit's did gets the held-out weights, which have not seen its future.
         model = self.fitted.refitted if table.ticks.max() >= self.fitted.last_tick else self.model

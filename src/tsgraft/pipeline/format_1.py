@@ -32,6 +32,12 @@ def migrated(
     parts["calibrator"]["trusting"] = torch.tensor(0)
     lowest = torch.full_like(parts["scaler"]["loc"], 0 if saved["task"]["counts"] else -1)
     parts["scaler"] |= {"lowest": lowest, "effects": torch.zeros(0, 1)}
+    if recipe["model"]["_kind_"] == "graft":  # it had no rootstock, and its blocks shifted the mean
+        recipe["model"] |= {"views": [], "members": ["ridge", "last_value", "season"]}
+        recipe["model"]["growth"] = (recipe["model"].get("growth") or {}) | {"likelihood": "gaussian"}
+        parts["model"]["share"] = 0 * parts["model"].pop("pull").expand(weights["weights"].shape[:2])
+        findings["gains"] = [gain | {"val_loss": None} for gain in findings["gains"]]
+    saved["task"] |= {"history": 0, "length": 0}
     stages = [name for name, found in findings.items() if isinstance(found, dict) and "best_step" in found]
     findings["stages"] = {name: findings.pop(name) for name in stages}
     findings["chosen"] = findings.pop("esn", {}) | (

@@ -15,7 +15,8 @@ def build_module(recipe: Recipe, task: Task, **training: Any) -> tuple[ForecastM
     """The module, and those of the recipe's backbones that it asks for by a `backbone` or `backbones` argument."""
     takes = inspect.signature(target_class(recipe["model"], ForecastModule)).parameters
     wanted = recipe["backbones"] if "backbones" in takes else recipe["backbones"][: "backbone" in takes]
-    backbones = [build(options, Backbone, context=task.context, horizon=task.horizon) for options in wanted]
+    context = task.history if "backbones" in takes else task.context
+    backbones = [build(options, Backbone, context=context, horizon=task.horizon) for options in wanted]
     given: dict[str, Any] = {"backbones": backbones, "backbone": next(iter(backbones), None)}
     asked = {key: value for key, value in given.items() if key in takes}
     return build(recipe["model"], ForecastModule, task=task, **asked, **training), backbones

@@ -46,7 +46,7 @@ class Evaluation:
         self, tested: Calibrated, windows: Windows, scored_step: int | None = None, compare: bool = True
     ) -> None:
         model = self.model = tested.model
-        self.rolling, self.scored_step = tested.rolling(windows), scored_step
+        self.rolling, self.scored_step, self.compare = tested.rolling(windows), scored_step, compare
         self.references = {"persistence": persistence} | (model.references() if compare else {})
         shape = model.task.horizon, model.task.n_targets
         self.points = {name: PointScores(*shape, sync_on_compute=False) for name in ("", *self.references)}
@@ -68,6 +68,9 @@ class Evaluation:
         targets = slice(target.shape[-1])
         naive_error = torch.from_numpy(batch.panel.scaler.naive_error[batch.series, None, targets])
         means = {"": made.mean} | {name: forecast(f, batch).mean for name, f in self.references.items()}
+        if raw.backbone is not None and self.compare:
+            means["backbone"] = raw.backbone
+            self.points.setdefault("backbone", PointScores(*target.shape[1:], sync_on_compute=False))
         for name, mean in means.items():
             self.points[name].update(mean, target, batch.scale[..., targets], naive_error)
         self.quantiles.update(made, target)
@@ -102,7 +105,7 @@ class Evaluation:
 
     def _scores(self, by: By) -> dict[str, Any]:
         scores = self.points[""].by(by) | self.quantiles.by(by)
-        others: dict[str, Any] = {name: self.points[name] for name in self.references}
+        others: dict[str, Any] = {name: metric for name, metric in self.points.items() if name}
         if self.uncalibrated.update_count:
             others["uncalibrated"] = self.uncalibrated
         for name, metric in others.items():

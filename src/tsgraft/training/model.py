@@ -30,6 +30,10 @@ class Model(nn.Module):
         """Forecasts to score beside this model's, such as the bare backbone's."""
         return {}
 
+    def affordable(self, windows: Windows) -> Windows:
+        """The windows of a backtest that nobody asked to be whole."""
+        return windows
+
     def refit_on(self, windows: Windows) -> None:
         """Solve the closed-form parts again on these windows, with every choice as validation made it."""
         raise NotImplementedError

@@ -36,6 +36,7 @@ class ForecastModule(LightningModule):
     arguments: dict[str, Any]
     optimizer_class: type[Optimizer] = torch.optim.AdamW
     fits_in_float64 = True  # on its own device
+    needs_validation = True
     refit = False  # whether the tested model is solved once more, on the validation rows too
     check_windows = 1024  # the most that validation forecasts during a fit
 
@@ -74,13 +75,17 @@ class ForecastModule(LightningModule):
     def loss(self, batch: Windows) -> Tensor:
         return masked_mse(self(batch).mean, batch.target)
 
-    def validation_forecast(self, windows: Windows) -> Forecast:
-        """Of windows of the validation sample. A module that already holds it can spare the work."""
+    def check_forecast(self, windows: Windows) -> Forecast:
+        """What validation judges during a fit, which may be cheaper than `forward`."""
         return forecast(self, windows)
 
-    def check_forecast(self, windows: Windows) -> Forecast:
-        """What validation judges during a fit, which may be cheaper."""
-        return self.validation_forecast(windows)
+    def calibration_sample(self, data: WindowDataModule) -> tuple[Windows, Forecast | None, float]:
+        """Validation windows, their forecast, and the sampling key under which later windows' errors are recorded."""
+        return data.val_sample, forecast(self, data.val_sample), data.sample_share
+
+    def catch_up(self, model: Any, data: WindowDataModule) -> tuple[Windows, Forecast] | None:
+        """Let a copy of the tested model learn from the test part. Returns any forecasts of it to record."""
+        return None
 
     def check_mse(self) -> float:
         """The error by which stages choose. Right after Lightning's validation, that has computed it."""
@@ -117,6 +122,7 @@ class ForecastModule(LightningModule):
                 device.type != "mps" or not self.fits_in_float64,
                 "This model is fitted in float64, which MPS lacks. Use accelerator=cpu, or an adapter as the model.",
             )
+            require(not (self.needs_validation and self.data.shortage), str(self.data.shortage))
             self.data.place(getattr(self, "model", Model).input_dtype, device)
         self.runner = StageRunner(trainer, self.stages(self.data)) if stage == "fit" else None
         # Not through `configure_callbacks`, which subclasses override freely. Checkpoints stay last.

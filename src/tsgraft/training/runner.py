@@ -58,6 +58,10 @@ class StageRunner(Callback):
         self._go_on()
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
+        stage = self.stage
+        if stage and not trainer.is_last_batch and 0 < stage.check_every <= stage.steps - stage.checked_at:
+            self.on_validation_start(trainer, module)  # its check is due before Lightning's
+            self.on_validation_end(trainer, module)
         # At an epoch's end the stage stays, so that validation and checkpoints see the same weights.
         self._go_on(may_leave=not trainer.is_last_batch)
         if self.stage:

@@ -58,7 +58,7 @@ class Stage:
     settings: Any  # has lr, weight_decay and batch_size
     batch_size = 32  # where neither the settings nor the data give one
     clip: float | None = None  # of the gradient's norm, where the Trainer gives none
-    check_every = steps = 0
+    check_every = steps = checked_at = 0
 
     def begin(self) -> None:
         pass
@@ -80,6 +80,7 @@ class Stage:
 
     def after_check(self) -> dict[str, float]:
         """Learn from the validation that has just run, and return any figures to log."""
+        self.checked_at = self.steps
         return {}
 
     def finish(self) -> None:
@@ -115,7 +116,7 @@ class GradientDescent(Stage):
     network: nn.Module
     windows: Windows
     objective: Callable[[Windows], Tensor]
-    score: Callable[[], float]
+    score: Callable[[], float] | None  # without one, the latest weights stay
     settings: OptimizerSettings
     schedule: Schedule
     findings: Findings
@@ -131,7 +132,7 @@ class GradientDescent(Stage):
     def start(self) -> None:
         self.done, self.steps, self.checked_at, self.last_loss = not self.parameters, 0, 0, 0.0
         self.spare, self.shows_average = [parameter.detach().clone() for parameter in self.parameters], False
-        self._keep(self.score())
+        self._keep(self.score() if self.score else 0.0)
         self.first_score = self.best_score
 
     def draw(self, random: np.random.Generator, size: int) -> Windows:
@@ -160,12 +161,12 @@ class GradientDescent(Stage):
     def after_check(self) -> dict[str, float]:
         if self.steps == self.checked_at:
             return {}
-        score, self.checked_at = self.score(), self.steps
+        score, self.checked_at = self.score() if self.score else 0.0, self.steps
         self.stale_checks += 1
-        if score < self.best_score * (1 - self.settings.min_gain):
+        if self.score is None or score < self.best_score * (1 - self.settings.min_gain):
             self._keep(score)
         self.done |= self.stale_checks >= self.settings.patience
-        return {"loss": self.last_loss, "val_mse": score}
+        return {"loss": self.last_loss, **({"val_mse": score} if self.score else {})}
 
     def _show_average(self, wanted: bool) -> None:
         """The average stays until the next batch, so a checkpoint holds the weights that were scored."""

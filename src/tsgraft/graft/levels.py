@@ -1,0 +1,31 @@
+"""The quantiles that all parts of the graft speak in, and the loss that judges them."""
+
+import torch
+from torch import Tensor
+
+from tsgraft.core.forecast import DECILES, Forecast, mean_weights
+from tsgraft.data.missing import errors
+from tsgraft.data.windows import Windows
+
+LEVELS = (0.01, 0.05, *DECILES, 0.95, 0.99)
+
+
+def from_quantiles(quantiles: Tensor, batch: Windows) -> Forecast:
+    """Ordered, not below zero where the series never was, and with the mean of that very distribution."""
+    quantiles = quantiles.sort(-1).values.maximum(batch.lowest[..., None].to(quantiles))
+    return Forecast(quantiles @ mean_weights(LEVELS).to(quantiles), quantiles, LEVELS)
+
+
+def pinball(quantiles: Tensor, target: Tensor, levels: tuple[float, ...]) -> Tensor:
+    """Twice the loss, averaged over the levels in the last dimension, and zero where the target is missing."""
+    over = errors(quantiles, target[..., None])
+    return 2 * (over.relu() - over.new_tensor(levels) * over).mean(-1)
+
+
+def seasonal_error(batch: Windows) -> Tensor:
+    """[batch, 1, target]: the mean error of the seasonal naive forecast in each series' history, or NaN."""
+    values, seasons = batch.history[..., : batch.panel.task.n_targets], batch.panel.task.schema.seasons
+    lag = int(seasons[0]) if seasons and not seasons[0] % 1 else 1  # a year is no whole number of weeks
+    seasonal, plain = ((values[:, n:] - values[:, :-n]).abs().nanmean(1, keepdim=True) for n in (lag, 1))
+    error = torch.where(seasonal > 1e-6, seasonal, plain)
+    return error.where(error > 1e-6, torch.nan)
