@@ -14,6 +14,9 @@ data:  # how to read the file; columns and frequency are those of the run
   duplicates: null
   max_gap: null
   sheet: null
+  times_across: null
+  year_part: null
+  missing_codes: null
   separator: null
   encoding: null
   header_row: null

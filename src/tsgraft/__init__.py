@@ -4,12 +4,12 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from tsgraft.core import __version__
-from tsgraft.core.errors import TsgraftError
+from tsgraft.core.errors import TsgraftError, TsgraftWarning
 
 if TYPE_CHECKING:
     from tsgraft.api import fit, load
 
-__all__ = ["TsgraftError", "__version__", "fit", "load"]
+__all__ = ["TsgraftError", "TsgraftWarning", "__version__", "fit", "load"]
 
 
 def __getattr__(name: str) -> Any:

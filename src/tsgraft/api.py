@@ -17,7 +17,7 @@ from tsgraft.launch.groups import groups
 from tsgraft.launch.imports import import_named
 from tsgraft.launch.overrides import parse, with_implied, written
 from tsgraft.pipeline import fit as fitting
-from tsgraft.pipeline import store
+from tsgraft.pipeline import notes, store
 from tsgraft.pipeline.forecaster import Source
 from tsgraft.report.methods import ReportingForecaster
 from tsgraft.tracking.loggers import tracking
@@ -54,6 +54,7 @@ def fit(
     with tracking(config, None) as tracker:
         forecaster = fitting.fit(configuration.with_backbones(config), data, loggers=tracker.loggers)
         tracker.log_results(forecaster, forecaster.metrics)
+    notes.warn(notes.of_model(forecaster.fitted))
     return ReportingForecaster(forecaster.fitted, forecaster.table)
 
 

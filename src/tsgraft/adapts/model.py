@@ -70,6 +70,9 @@ class Adapted(Model):
         levels = tuple((rank + 0.5) / self.samples for rank in range(self.samples))
         return Forecast(mean, samples.sort(-1).values, levels, samples)
 
+    def covariates(self) -> tuple[str, ...]:
+        return ("past",)
+
     def bare(self, batch: Windows) -> Forecast:
         """The backbone alone on each target."""
         return self.backbone.cached(batch.context[..., : self.task.n_targets])
@@ -110,6 +113,9 @@ class Bare(Adapted):
 
     def references(self) -> dict[str, Forward]:
         return {}
+
+    def covariates(self) -> tuple[str, ...]:
+        return ()
 
 
 def hide_empty_rows(latents: Tensor, source: Tensor) -> Tensor:

@@ -25,6 +25,9 @@ class LastSeason(Model):
         )
         self.season = int(season)
 
+    def covariates(self) -> tuple[str, ...]:
+        return ()
+
     def forward(self, batch: Windows) -> Forecast:
         last_season = carry_forward(batch.context[..., : self.task.n_targets])[:, -self.season :]
         return Forecast(last_season[:, torch.arange(self.task.horizon) % self.season])

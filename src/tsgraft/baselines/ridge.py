@@ -49,6 +49,9 @@ class LagRidge(Model):
         self.register_buffer("own_penalty", torch.full((len(self.own),), torch.inf))
         self.register_buffer("on_logs", torch.tensor(False))
 
+    def covariates(self) -> tuple[str, ...]:
+        return ()
+
     def forward(self, batch: Windows) -> Forecast:
         inputs, last = self._inputs(batch)
         forecast = (inputs @ (self.shared + self.own).to(inputs) + last).permute(1, 2, 0)

@@ -15,10 +15,13 @@ if TYPE_CHECKING:
 
 def forecast(arguments: list[str]) -> None:
     config, forecaster, data = _loaded(arguments, "forecast")
-    if config["paths"]:
-        table = forecaster.sample(data, config["paths"])
-    else:
-        table = forecaster.predict(data, config["quantiles"])
+
+    from tsgraft.pipeline.notes import collected
+
+    with collected() as notes:
+        paths = config["paths"]
+        table = forecaster.sample(data, paths) if paths else forecaster.predict(data, config["quantiles"])
+    print(*notes, sep="\n", end="\n" * bool(notes), file=sys.stderr)
     if config["output"] is None:
         as_spreadsheet_text(table).to_csv(
             sys.stdout, index=False, lineterminator="\n"

@@ -11,6 +11,10 @@ class TsgraftError(ValueError):
     """Bad input or a missing resource. The message names the cause and the cure."""
 
 
+class TsgraftWarning(UserWarning):
+    """Something that was done to the user's rows, or that limits a forecast."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise TsgraftError(message)

@@ -33,6 +33,8 @@ class Table:
         None  # a row for each series: its id and static columns, as the user gave them
     )
 
+    empty_rows: np.ndarray | None = None  # [series]: how many rows without a target follow its last
+
     def __post_init__(self) -> None:
         if self.labels is None and self.ids is not None:
             object.__setattr__(self, "labels", pd.DataFrame({self.schema.id_column or "id": self.ids}))
@@ -71,19 +73,23 @@ class Table:
         nearest = ticks.clip(0, len(self.stamps) - 1)
         return self.stamps[nearest] + (self.schema.times(ticks) - self.schema.times(nearest))
 
+    def lacking_ahead(self, horizon: int) -> np.ndarray:
+        """[series, step, known]: where a known covariate's future is not given."""
+        lacking = np.ones((len(self.bounds) - 1, horizon, len(self.schema.known)), bool)
+        if self.ahead is not None:
+            lacking[:, : self.ahead.shape[1]] = np.isnan(self.ahead[:, :horizon])
+        return lacking
+
     def require_ahead(self, horizon: int) -> np.ndarray:
-        """The series to forecast. Every known covariate must be given for their whole horizon.
+        """The series to forecast. At least one must have every known covariate for its whole horizon.
 
         A series that lacks them and ended more than a horizon before the others is over, and is left out.
         """
-        known = self.schema.known
-        lacking = np.ones((len(self.bounds) - 1, horizon, len(known)), bool)
-        if self.ahead is not None:
-            lacking[:, : self.ahead.shape[1]] = np.isnan(self.ahead[:, :horizon])
+        known, lacking = self.schema.known, self.lacking_ahead(horizon)
         ends = self.ticks[self.bounds[1:] - 1]
         over = lacking.any(axis=(1, 2)) & (ends < ends.max() - horizon)
         lacking[over] = False
-        if not lacking.any():
+        if not lacking[~over].any(axis=(1, 2)).all():
             return np.flatnonzero(~over)
         series, step, channel = np.argwhere(lacking)[0]
         first, gap, last = self.times(self.ticks[self.bounds[series + 1] - 1] + [1, step + 1, horizon])

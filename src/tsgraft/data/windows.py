@@ -134,6 +134,20 @@ class Windows:
         rows = (self.cutoffs + 1 - self.panel.table.bounds[self.series]).max(initial=1)
         return self.recent(min(self.panel.task.history, int(rows)))
 
+    @cached_property
+    def seasonal_error(self) -> Tensor:
+        """[batch, 1, target]: the mean error of the seasonal naive forecast in each series' history, or NaN."""
+        values, seasons = self.history[..., : self.panel.task.n_targets], self.panel.task.schema.seasons
+
+        def error(lag: int) -> Tensor:
+            size = (values[:, lag:] - values[:, :-lag]).abs().nanmean(1, keepdim=True)
+            return size.where(size > 1e-6, torch.nan)
+
+        seasonal = error(
+            int(seasons[0]) if seasons and not seasons[0] % 1 else 1
+        )  # a year is no number of weeks
+        return seasonal.where(~seasonal.isnan(), error(1)) if seasonal.isnan().any() else seasonal
+
     def earlier(self, first: int, length: int) -> Tensor:
         """Rows from any distance before the cutoff; NaN before the series' start and after the cutoff."""
         rows = self.cutoffs[:, None] + first + np.arange(length)

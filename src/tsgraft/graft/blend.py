@@ -5,16 +5,15 @@ import torch
 from torch import Tensor
 
 from tsgraft.data.windows import Windows
-from tsgraft.graft.levels import seasonal_error
 
 JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PENALTY = 1.0  # on the divergence from the prior, for one independent window, as a share of the prior's loss
 _AMPLE = (
     12  # independent periods, from which each target and each stretch of the horizon gets weights of its own
 )
-_MOST_CELLS = 24_000
+_MOST_CELLS = 12_000
 _STRETCHES = 4
-_ROUNDS = 60
+_ROUNDS = 30
 
 
 def independent_periods(windows: Windows) -> float:
@@ -28,7 +27,7 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
     _, horizon, targets = windows.target.shape
     if not len(windows):
         return prior
-    gaps = (quantiles - windows.target[..., None, None]) / seasonal_error(windows)[..., None, None]
+    gaps = (quantiles - windows.target[..., None, None]) / windows.seasonal_error[..., None, None]
     cells = gaps.isfinite().all(-1).all(-1).nonzero()
     cells = cells[
         (torch.arange(len(cells)).double() * (5**0.5 - 1) / 2 % 1 < _MOST_CELLS / max(1, len(cells)))

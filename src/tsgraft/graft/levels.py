@@ -1,6 +1,5 @@
 """The quantiles that all parts of the graft speak in, and the loss that judges them."""
 
-import torch
 from torch import Tensor
 
 from tsgraft.core.forecast import DECILES, Forecast, mean_weights
@@ -20,12 +19,3 @@ def pinball(quantiles: Tensor, target: Tensor, levels: tuple[float, ...]) -> Ten
     """Twice the loss, averaged over the levels in the last dimension, and zero where the target is missing."""
     over = errors(quantiles, target[..., None])
     return 2 * (over.relu() - over.new_tensor(levels) * over).mean(-1)
-
-
-def seasonal_error(batch: Windows) -> Tensor:
-    """[batch, 1, target]: the mean error of the seasonal naive forecast in each series' history, or NaN."""
-    values, seasons = batch.history[..., : batch.panel.task.n_targets], batch.panel.task.schema.seasons
-    lag = int(seasons[0]) if seasons and not seasons[0] % 1 else 1  # a year is no whole number of weeks
-    seasonal, plain = ((values[:, n:] - values[:, :-n]).abs().nanmean(1, keepdim=True) for n in (lag, 1))
-    error = torch.where(seasonal > 1e-6, seasonal, plain)
-    return error.where(error > 1e-6, torch.nan)

@@ -46,6 +46,9 @@ class Grafted(Model):
             batch, scion, self.rootstock(batch) if self.rootstock and self.share.any() else None
         )
 
+    def covariates(self) -> tuple[str, ...]:
+        return ("past", "known", "static")[: 2 + ("regressor" in self.members)]
+
     def in_use(self) -> list[str]:
         used = self.weights.flatten(0, 1).amax(0).tolist()
         return [name for name, weight in zip(self.members, used, strict=True) if weight > 0]

@@ -22,7 +22,7 @@ from tsgraft.data.splits import cutoffs_between
 from tsgraft.data.windows import Windows
 from tsgraft.graft.blend import JUDGED, blend_weights
 from tsgraft.graft.credit import helpers
-from tsgraft.graft.levels import pinball, seasonal_error
+from tsgraft.graft.levels import pinball
 from tsgraft.graft.members import BackboneMember, assemble, prior_weights
 from tsgraft.graft.model import Grafted
 from tsgraft.graft.regressor import BATCH, RegressorStage
@@ -212,7 +212,7 @@ class Graft(GrowingModule):
 
     def _note(self, stage: str, made: Forecast, windows: Windows, before: float | None, kept: bool) -> float:
         """Returns the pinball loss, with each series scaled by its own seasonal error."""
-        scaled = pinball(made.at(DECILES), windows.target, DECILES) / seasonal_error(windows)
+        scaled = pinball(made.at(DECILES), windows.target, DECILES) / windows.seasonal_error
         loss = scaled.where(~windows.target.isnan(), torch.nan).nanmean().item()
         gains = [gain for gain in self.findings["gains"] if gain["stage"] != stage]
         mse, gain = masked_mse(made.mean, windows.target).item(), 1 - loss / before if before else None

@@ -16,7 +16,6 @@ from tsgraft.data.missing import carry_forward
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
-from tsgraft.graft.levels import seasonal_error
 
 _CYCLES = 6  # of a season, and years, that are looked back on
 _MOST_LABELS = 64
@@ -64,7 +63,7 @@ class RegressorInputs(nn.Module):
         super().__init__()
         self.task, schema = task, task.schema
         step = step_of(schema.freq) if schema.freq else None
-        dated = step is not None and step.unit != "months" and step.duration < YEAR / 50
+        dated = step is not None and "months" not in step.unit and step.duration < YEAR / 50
         self.year = YEAR / step.duration if step and dated else math.inf
         if step and step.unit == "open days":
             self.year *= schema.seasons[0] / 7
@@ -118,7 +117,7 @@ class RegressorInputs(nn.Module):
         centre = values.nanmean(1, keepdim=True).nan_to_num()
         past, lag = _Past(values - centre), season if self.short_seasons or season <= 12 else 1
         level = past.mean(0, season).nan_to_num()[:, None]
-        usual = self._rows(seasonal_error(batch)).nan_to_num()
+        usual = self._rows(batch.seasonal_error).nan_to_num()
         recent = values[:, -max(4 * season, 2 * task.horizon, 12) - lag :]
         recent = (recent[:, lag:] - recent[:, :-lag]).abs().nanmean(1, keepdim=True)
         scale = (0.75 * recent.where(~recent.isnan(), usual) + 0.25 * usual).clamp(min=1e-6)

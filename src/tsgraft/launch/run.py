@@ -17,6 +17,7 @@ from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.launch.config import Config, with_backbones
 from tsgraft.launch.folder import CHECKPOINT, RunFolder
 from tsgraft.pipeline.fit import Outcome, fit, load_data
+from tsgraft.pipeline.notes import collected
 from tsgraft.report import write_report
 from tsgraft.tracking.loggers import RunLabel, uses_backbone
 
@@ -33,16 +34,20 @@ def train(
     check(data)
     forecaster = fit(with_backbones(config), data, folder / CHECKPOINT, loggers)
     fitted = time.process_time()
-    evaluation = forecaster.evaluate(forecaster.test_windows(stride=config["stride"]))
+    evaluation, notes, forecast = None, list(data.panel.table.notes), None
+    if len(data.test):
+        evaluation = forecaster.evaluate(forecaster.closing_windows(stride=config["stride"]))
+        if config["stride"] == 1 and evaluation.windows < len(data.test):
+            notes.append(
+                f"The test used {evaluation.windows:,} of {len(data.test):,} windows, to save time. "
+                "`tsgraft evaluate` uses all."
+            )
     times = {"time/fit_cpu_s": fitted - started, "time/test_cpu_s": time.process_time() - fitted}
-    metrics = evaluation.scores("test") | forecaster.metrics | times
-    notes, forecast = list(data.panel.table.notes), None
-    if data.panel.spikes:
-        notes.append(
-            f"Single wild values that the model took as missing, though they are scored: {len(data.panel.spikes)}."
-        )
+    metrics = (evaluation.scores("test") if evaluation else {}) | forecaster.metrics | times
     try:
-        forecast = forecaster.predict()
+        with collected() as of_forecast:
+            forecast = forecaster.predict()
+        notes += of_forecast
     except TsgraftError as error:
         notes.append(f"There is no forecast.csv. {error} Then run `tsgraft forecast`.")
     outcome = Outcome(config, forecaster, data, evaluation, metrics, forecast, notes)
@@ -50,7 +55,7 @@ def train(
         forecaster.save(folder / "model")
         if forecast is not None:
             write_table(forecast, folder / "forecast.csv")
-        write_json(evaluation.details(), folder / "scores.json")
+        write_json(evaluation.details() if evaluation else {}, folder / "scores.json")
         write_report(outcome, folder / "report.html")
         write_json(metrics, folder / "metrics.json")  # last: it marks the run as finished
     return outcome

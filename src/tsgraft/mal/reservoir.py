@@ -119,6 +119,9 @@ class Reservoir(Model, FittedBuffers):
         self.register_buffer("penalties", torch.zeros(0))
         self.double()
 
+    def covariates(self) -> tuple[str, ...]:
+        return ("past",)
+
     def measure(self, windows: Windows) -> None:
         sizes = self._differences(windows).square().mean(0).sqrt()
         self.sizes.copy_(torch.where(sizes > 0, sizes, 1.0))

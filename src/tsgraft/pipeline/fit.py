@@ -35,7 +35,7 @@ class Outcome:
     config: Config
     forecaster: Forecaster
     data: WindowDataModule
-    evaluation: Evaluation  # of the test part
+    evaluation: Evaluation | None  # of the test part, where the data is long enough to have one
     metrics: dict[str, float]
     forecast: pd.DataFrame | None  # None where known covariates do not reach over the horizon
     notes: list[str]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from tsgraft.core.building import build
+from tsgraft.core.building import build, target_class
 from tsgraft.core.errors import require, require_levels, require_number, unknown
 from tsgraft.core.forecast import Forecast
 from tsgraft.core.kinds import restored
@@ -23,7 +23,7 @@ from tsgraft.data.scaling import WARM_UP_ROWS, Scaler
 from tsgraft.data.splits import Split, cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
-from tsgraft.pipeline import store
+from tsgraft.pipeline import notes, store
 from tsgraft.pipeline.fitted import Fitted
 from tsgraft.pipeline.tables import forecast_table, samples_table
 from tsgraft.training.evaluation import Evaluation
@@ -165,6 +165,12 @@ class Forecaster:
         windows = Windows.at(self._panel(table, seen), cutoffs)
         return windows[(windows.ticks - windows.ticks[0]) % stride == 0]
 
+    def closing_windows(self, data: Source = None, stride: int = 1, **options: Any) -> Windows:
+        """The test windows of a run or a report: all of a benchmark's, and of other data what a budget allows."""
+        windows, kind = self.test_windows(data, stride, **options), self.fitted.data_options
+        whole = data is None and target_class(restored(kind), WindowDataModule).scores_every_window
+        return windows if whole else self.model.affordable(windows)
+
     def _panel(self, table: Table, seen: np.ndarray) -> Panel:
         """An id that the fit never saw is scaled by its first `seen` rows."""
         scaler = self.fitted.scaler
@@ -183,6 +189,7 @@ class Forecaster:
         self, table: Table, levels: tuple[float, ...], paths: int = 0
     ) -> list[tuple[Windows, Forecast]]:
         windows = self._last_windows(table, table.require_ahead(self.task.horizon))
+        notes.warn([*notes.of_model(self.fitted), *notes.of_rows(windows)])
         rolling = self.fitted.rolling(windows)
         # A table that ends before the fit's did gets the held-out weights, which have not seen its future.
         model = self.fitted.refitted if table.ticks.max() >= self.fitted.last_tick else self.model

@@ -37,7 +37,6 @@ def migrated(
         recipe["model"]["growth"] = (recipe["model"].get("growth") or {}) | {"likelihood": "gaussian"}
         parts["model"]["share"] = 0 * parts["model"].pop("pull").expand(weights["weights"].shape[:2])
         findings["gains"] = [gain | {"val_loss": None} for gain in findings["gains"]]
-    saved["task"] |= {"history": 0, "length": 0}
     stages = [name for name, found in findings.items() if isinstance(found, dict) and "best_step" in found]
     findings["stages"] = {name: findings.pop(name) for name in stages}
     findings["chosen"] = findings.pop("esn", {}) | (

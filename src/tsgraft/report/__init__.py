@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING
 from matplotlib.figure import Figure
 
 from tsgraft.report.contents import Contents
-from tsgraft.report.page import write_page
+from tsgraft.report.fans import chosen_fans, fan_figure
+from tsgraft.report.page import write_page, write_untested_page
 
 if TYPE_CHECKING:
     from tsgraft.pipeline.fit import Outcome
 
 
 def write_report(outcome: "Outcome", path: Path) -> None:
-    write_page(Contents.of(outcome), path)
+    if outcome.evaluation is None:
+        write_untested_page(figures(outcome), outcome.notes, path)
+    else:
+        write_page(Contents(outcome.forecaster, outcome.evaluation, outcome.forecast, outcome.notes), path)
 
 
 def figures(outcome: "Outcome") -> dict[str, Figure]:
@@ -22,4 +26,7 @@ def figures(outcome: "Outcome") -> dict[str, Figure]:
     forecast, test_forecasts, error_by_step, error_by_channel, reliability, latents, architecture, masks
     and saliency.
     """
-    return Contents.of(outcome).figures()
+    if outcome.evaluation is not None:
+        return Contents(outcome.forecaster, outcome.evaluation, outcome.forecast, outcome.notes).figures()
+    table, forecast = outcome.data.panel.table, outcome.forecast
+    return {} if forecast is None else {"forecast": fan_figure(chosen_fans(table, forecast))}

@@ -19,7 +19,6 @@ from tsgraft.report.latents import latent_figure
 from tsgraft.training.evaluation import Evaluation
 
 if TYPE_CHECKING:
-    from tsgraft.pipeline.fit import Outcome
     from tsgraft.pipeline.forecaster import Forecaster
 
 
@@ -31,10 +30,6 @@ class Contents:
     evaluation: Evaluation  # of the test part
     forecast: pd.DataFrame | None
     notes: Sequence[str]
-
-    @classmethod
-    def of(cls, outcome: "Outcome") -> "Contents":
-        return cls(outcome.forecaster, outcome.evaluation, outcome.forecast, outcome.notes)
 
     @cached_property
     def details(self) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from tsgraft.core.errors import TsgraftError, require
-from tsgraft.data.table import Table
+from tsgraft.core.files import output_path
 from tsgraft.pipeline.forecaster import Forecaster, Source
+from tsgraft.pipeline.notes import collected
 from tsgraft.report.contents import Contents
 from tsgraft.report.fans import chosen_fans, fan_figure
 from tsgraft.report.page import write_page
@@ -22,18 +23,23 @@ class ReportingForecaster(Forecaster):
 
     def figures(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, Figure]:
         """Backtest, and give the report's figures by name."""
-        return self._contents(self.read(data, **options), stride).figures()
+        return self._contents(data, stride, options).figures()
 
     def report(self, path: str | PathLike[str], data: Source = None, stride: int = 1, **options: Any) -> Path:
         """Backtest, and write the page that `tsgraft train` writes."""
-        page = Path(path).expanduser()
-        require(page.suffix.lower() in (".html", ".htm"), f"The report is a web page: end {page} in .html.")
-        write_page(self._contents(self.read(data, **options), stride), page)
+        reads = [data if isinstance(data, str | PathLike) else None, self.fitted.data_options.get("path")]
+        require(
+            Path(path).suffix.lower() in (".html", ".htm"), f"The report is a web page: end {path} in .html."
+        )
+        write_page(self._contents(data, stride, options), page := output_path(path, reads))
         return page
 
-    def _contents(self, table: Table, stride: int) -> Contents:
-        evaluation = self.evaluate(self.test_windows(table, stride))
+    def _contents(self, data: Source, stride: int, options: dict[str, Any]) -> Contents:
+        evaluation = self.evaluate(windows := self.closing_windows(data, stride, **options))
+        table = windows.panel.table
         try:
-            return Contents(self, evaluation, self.predict(table), table.notes)
+            with collected() as notes:
+                forecast = self.predict(table)
         except TsgraftError as error:
             return Contents(self, evaluation, None, [*table.notes, f"There is no forecast. {error}"])
+        return Contents(self, evaluation, forecast, [*table.notes, *notes])

@@ -1,5 +1,6 @@
 """report.html: one file, with no script and nothing to fetch."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from tsgraft.core import __version__
 from tsgraft.core.files import replacing
@@ -25,16 +27,10 @@ _LISTED_CHANNELS = 300
 
 
 def write_page(contents: Contents, path: Path) -> None:
-    pages = Environment(
-        loader=PackageLoader("tsgraft.report", "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {"number": _number, "percent": _percent, "short": shortened}
     scores, ratios = contents.scores, channel_ratios(contents.details)
-    html = pages.get_template("page.html").render(
+    _write(
+        path,
+        "page.html",
         title=_title(contents),
         verdict=judge(scores, contents.details, contents.stretches, contents.has_intervals),
         contents=contents,
@@ -49,8 +45,27 @@ def write_page(contents: Contents, path: Path) -> None:
         findings=contents.forecaster.model.findings,
         facts=_facts(contents),
     )
+
+
+def write_untested_page(figures: dict[str, Figure], notes: Sequence[str], path: Path) -> None:
+    _write(
+        path, "untested.html", figures=[Markup(as_svg(figure)) for figure in figures.values()], notes=notes
+    )
+
+
+def _write(path: Path, template: str, **values: Any) -> None:
+    pages = Environment(
+        loader=PackageLoader("tsgraft.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"number": _number, "percent": _percent, "short": shortened}
     with replacing(path) as temporary:
-        temporary.write_text(html, encoding="utf-8", errors="replace")
+        temporary.write_text(
+            pages.get_template(template).render(**values), encoding="utf-8", errors="replace"
+        )
 
 
 def _number(value: float | None) -> str:

@@ -1,5 +1,6 @@
 """What the commands print when they finish."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,8 @@ _ROWS = {
 
 
 def print_scores(metrics: dict[str, float]) -> None:
+    if "test/windows" not in metrics:
+        return
     table = _table(f"test, {metrics['test/windows']:,} windows", *_COLUMNS)
     for label, prefix in _ROWS.items():
         cells = [metrics.get(f"test/{prefix}{key}") for key in _COLUMNS.values()]
@@ -39,10 +42,11 @@ def print_run(outcome: "Outcome", folder: Path) -> None:
     for note in outcome.notes:
         print(note)
     if gains := outcome.forecaster.model.findings.get("gains"):
-        table = _table("stage", "validation MSE", "gain", "kept")
+        table = _table("stage", "validation loss", "MSE", "gain", "kept")
         for stage in gains:
             gain = "" if stage["gain"] is None else f"{stage['gain']:.1%}"
-            table.add_row(stage["stage"], f"{stage['val_mse']:.4g}", gain, "yes" if stage["kept"] else "no")
+            scores = (f"{stage['val_loss'] or math.nan:.4g}", f"{stage['val_mse']:.4g}")
+            table.add_row(stage["stage"], *scores, gain, "yes" if stage["kept"] else "no")
         Console(markup=False).print(table)
     print_scores(outcome.metrics)
     print(f"Run folder: {folder}")

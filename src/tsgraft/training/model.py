@@ -26,6 +26,10 @@ class Model(nn.Module):
         self.task = task
         self.findings = Findings()
 
+    def covariates(self) -> tuple[str, ...]:
+        """The kinds that can change its forecast: past, known (their future) and static."""
+        return "past", "known"
+
     def references(self) -> dict[str, Forward]:
         """Forecasts to score beside this model's, such as the bare backbone's."""
         return {}

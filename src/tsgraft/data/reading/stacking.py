@@ -66,6 +66,7 @@ def stack(
         ahead,
         tuple(cells.notes),
         labels=labels,
+        empty_rows=ticks[np.flatnonzero(np.diff(series, append=-1))] - last,
     )
 
 
