@@ -3,40 +3,45 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
 
 import tsgraft
 from tests.series import autoregressive, frame_of, seasonal
 from tsgraft.backbones.base import Backbone
-from tsgraft.graft.blend import Blend, simplex_weights
+from tsgraft.core.forecast import normal_scores
+from tsgraft.graft.blend import JUDGED, blend_weights
 from tsgraft.graft.leads import strongest_leads
 
 
-@given(members=st.integers(2, 6), penalty=st.sampled_from([0.01, 1.0]), seed=st.integers(0, 1000))
-def test_simplex_weights_match_scipy(members, penalty, seed):
-    random = np.random.default_rng(seed)
-    errors = random.normal(size=(200, members)) * random.uniform(0.3, 2, members) + random.normal(
-        size=(200, 1)
+def _windows(values, horizon):
+    model = tsgraft.fit(
+        frame_of(**dict(zip("ab", values, strict=False))), model="persistence", horizon=horizon
     )
-    products, equal = errors.T @ errors / 200, np.full(members, 1 / members)
-    expected = minimize(
-        lambda w: w @ products @ w + penalty * ((w - equal) ** 2).sum(),
-        equal,
-        bounds=[(0, 1)] * members,
-        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
-        tol=1e-12,
-    )
-    assert simplex_weights(torch.tensor(products), torch.tensor(equal), penalty).numpy() == pytest.approx(
-        expected.x, abs=1e-3
-    )
+    return model.test_windows()
 
 
-def test_blend_gives_each_channel_its_better_member_only_on_enough_data():
-    torch.manual_seed(0)
-    errors = torch.randn(300, 4, 2, 2) * torch.tensor([[1.0, 3.0], [3.0, 1.0]])
-    ample, scarce = (Blend(errors, independent, 3).weights([0, 1]).mean(0) for independent in (300, 0.3))
-    assert ample.diagonal() == pytest.approx([0.9, 0.9], abs=0.04)  # weights by precision: 9 to 1
-    assert scarce.flatten() == pytest.approx([0.5] * 4, abs=0.1)
+def _members(windows, offsets):
+    """Normal quantiles about zero, shifted by `offsets` [target, member]."""
+    scaler = windows.panel.scaler
+    raw = normal_scores(JUDGED)[:, None] + torch.tensor(offsets)[:, None]
+    loc, scale = (torch.tensor(part[0])[:, None, None] for part in (scaler.loc, scaler.scale))
+    return ((raw - loc) / scale).float().expand(*windows.target.shape[:2], -1, -1, -1)
+
+
+@pytest.mark.parametrize("offsets", [(-1.0, 1.0), (-1.0, 3.0), (2.0, -0.5)])
+def test_the_blend_finds_the_weights_that_cancel_two_biases(offsets):
+    windows = _windows(np.random.default_rng(0).standard_normal((1, 20_000)), 2)
+    weights = blend_weights(_members(windows, [offsets]), windows, torch.full((2, 1, 2), 0.5))
+    assert weights[..., 0].mean() == pytest.approx(offsets[1] / (offsets[1] - offsets[0]), abs=0.03)
+
+
+def test_the_blend_gives_each_channel_its_better_member_only_on_enough_data():
+    windows = _windows(np.random.default_rng(0).standard_normal((2, 3000)), 4)
+    ample, scarce = (
+        blend_weights(_members(part, [[0.0, 2.0], [2.0, 0.0]]), part, torch.full((4, 2, 2), 0.5)).mean(0)
+        for part in (windows, windows[:3])
+    )
+    assert ample.diagonal().min() > 0.85
+    assert scarce[0] == pytest.approx(scarce[1])
 
 
 @given(lag=st.integers(0, 10), source=st.integers(1, 4), sign=st.sampled_from([-1, 1]))

@@ -37,7 +37,7 @@ class Calibrator(FittedBuffers):
     scores: Tensor  # of the validation sample
     ticks: Tensor
     labels: Tensor
-    trusting: Tensor  # whether the model forecasts quantiles itself, so that only evidence moves them
+    trust: Tensor  # standard errors that evidence needs to move the model's own quantiles; 0 if it has none
     share: Tensor
     plan: Tensor  # ticks between updates, rows of history a window needs, and the last validation cutoff
 
@@ -46,14 +46,16 @@ class Calibrator(FittedBuffers):
         self.enabled, self.rolling, self._memory = enabled, rolling, memory
         for name in ("floor", "blind", "scores"):
             self.register_buffer(name, torch.zeros(0))
-        for name in ("ticks", "labels", "trusting", "share", "plan"):
+        for name in ("ticks", "labels", "trust", "share", "plan"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.int64))
 
-    def fit(self, forecast: Forecast | None, sample: Windows, share: float, last_cutoff: int) -> None:
+    def fit(
+        self, forecast: Forecast | None, sample: Windows, share: float, last_cutoff: int, trust: int = 1
+    ) -> None:
         """Without a forecast, the model's own quantiles stand."""
         task, ticks, table = sample.panel.task, sample.ticks, sample.panel.table
         own = forecast is None or (forecast.quantiles is not None and forecast.samples is None)
-        self.trusting = self.ticks.new_tensor(own)
+        self.trust = self.ticks.new_tensor(own * trust)
         self.floor = self.blind = self.floor.new_full((task.horizon, task.n_targets), _LEAST_FLOOR)
         history = (sample.cutoffs + 1 - table.bounds[sample.series]).min(initial=task.context)
         period = max(1, int(np.ptp(ticks)) // _UPDATES_PER_MEMORY) if len(ticks) else 1
@@ -90,20 +92,20 @@ class Calibrator(FittedBuffers):
 
     def band(self, forecast: Forecast, batch: Windows) -> Band:
         """Few rows, or none of late, hide where a series stands, so its band tends to that of no knowledge."""
-        band = Band.of(forecast, batch, bool(self.trusting)).widened(self.floor)
+        band = Band.of(forecast, batch, bool(self.trust)).widened(self.floor)
         horizon, targets = self.floor.shape
         seen = ~batch.context[..., :targets].isnan()
         few = (1 - seen.sum(1, keepdim=True) / min(int(self.plan[1]), _ENOUGH_ROWS)).clamp(min=0).sqrt()
         silent = seen.flip(1).byte().argmax(1, keepdim=True)
-        lacking = few if self.trusting else few.maximum(silent / (silent + horizon))
+        lacking = few if self.trust else few.maximum(silent / (silent + horizon))
         if not lacking.any():
             return band
-        blind = self.blind.clamp(min=_BLIND_ERROR) if self.trusting else self.blind
+        blind = self.blind.clamp(min=_BLIND_ERROR) if self.trust else self.blind
         return band.widened(lacking * (blind - band.width).clamp(min=0))
 
     def exempt(self, labelled: np.ndarray) -> np.ndarray:
         """A run of zeros is a tie among a model's own quantiles, from which no score can be read."""
-        return (labelled % KINDS == SPARSE) & bool(self.trusting)
+        return (labelled % KINDS == SPARSE) & bool(self.trust)
 
     @property
     def memory(self) -> int:
@@ -132,7 +134,7 @@ class Calibrator(FittedBuffers):
         ticks, scores = record.ticks, np.where(self.exempt(record.labels)[:, None], np.nan, record.scores)
         ends = len(validation) + seen - first
         scores[np.arange(len(scores))[:, None] >= ends] = np.nan
-        if not self.trusting:  # a model's own quantiles follow the series already
+        if not self.trust:  # a model's own quantiles follow the series already
             # Each error is restated at today's level, so that the distribution keeps up as errors grow or shrink.
             levels = error_levels(scores, ticks)
             scores *= (levels[-1] / levels[:-1])[:, None]
@@ -140,13 +142,12 @@ class Calibrator(FittedBuffers):
         latest = scores[rows.clip(min=0), np.arange(len(ends))]
         latest[rows < 0] = np.nan
         whole = slice(max(0, ends[-1] - self.memory), ends[-1] or None)
-        if self.trusting:
-            # Many series at one time are more evidence than one, though not in proportion: they move together.
+        if self.trust:
             times = len(np.unique(ticks))
-            evidence = Evidence(int(np.ptp(ticks)), times, (len(ticks) / times) ** 0.5)
+            evidence = Evidence(int(np.ptp(ticks)), times, len(ticks) / times)
         else:
             evidence = Evidence(max(int(np.ptp(ticks[whole])), len(ticks[whole]) - 1), len(latest), 1)
-        found = ErrorDistribution(estimated(latest, evidence, bool(self.trusting)), scores[whole])
+        found = ErrorDistribution(estimated(latest, evidence, int(self.trust)), scores[whole])
         if by_series:
             low, median, high = found.at((0.1, 0.5, 0.9)).permute(2, 0, 1).numpy()
             reach = (scores - median) / np.where(scores < median, low - median - 1e-9, high - median + 1e-9)

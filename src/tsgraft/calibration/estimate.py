@@ -21,18 +21,17 @@ _PRIOR_ERRORS = 8
 _WIDENING = 0.75
 _INNER = slice(LEVELS.index(0.1), LEVELS.index(0.9) + 1)
 _SHAPE_VARIANCE = 0.7  # of a normal sample's quantiles about their mean, times its size
-_CAUTION = 1.0
 _FACTORS = 48
 
 
 class Evidence(NamedTuple):
     span: int  # steps from the first cutoff to the last
     cutoffs: int
-    breadth: float  # how many independent series a cutoff is worth
+    breadth: float  # series at a cutoff
 
-    def independent(self, steps: int) -> float:
+    def periods(self, steps: int) -> float:
         """Errors so many steps ahead overlap for that long, so few of them are independent."""
-        return min(self.cutoffs, 1 + self.span / steps) * self.breadth
+        return min(self.cutoffs, 1 + self.span / steps)
 
 
 @dataclass
@@ -81,7 +80,7 @@ class ErrorDistribution:
         return torch.nn.functional.normalize(torch.cat([centred, prior / 8], -1), dim=-1)
 
 
-def estimated(scores: np.ndarray, evidence: Evidence, trusting: bool) -> Tensor:
+def estimated(scores: np.ndarray, evidence: Evidence, trust: int) -> Tensor:
     """[time, channel, level] from scores [window, time, channel], NaN where there are none.
 
     Steps are pooled in groups of growing length, and each step lies between its neighbouring groups.
@@ -92,29 +91,38 @@ def estimated(scores: np.ndarray, evidence: Evidence, trusting: bool) -> Tensor:
     for first, end in pairwise(edges):
         group = scores[:, first : end : max(1, (end - first) // _STEPS_A_GROUP)]
         pooled = group.reshape(-1, channels).T
-        grouped.append((_moved if trusting else _steadied)(pooled, evidence.independent(end)))
+        periods = evidence.periods(end)
+        grouped.append(
+            _moved(pooled, periods, evidence.breadth, trust) if trust else _steadied(pooled, periods)
+        )
     centres = (edges[:-1] + edges[1:] - 1) / 2
     weights = np.stack([np.interp(np.arange(horizon), centres, unit) for unit in np.eye(len(centres))], 1)
     return torch.from_numpy(np.sort(np.tensordot(weights, np.stack(grouped), 1), -1))
 
 
-def _moved(scores: np.ndarray, independent: float) -> np.ndarray:
+def _moved(scores: np.ndarray, periods: float, breadth: float, trust: int) -> np.ndarray:
     """The normal's quantiles, moved as far as all channels together show, and then as far as each does."""
     seen = ~np.isnan(scores).all(1, keepdims=True)
     together = _conformal(scores.ravel()[None, :: 1 + scores.size // 2**16])
     shared = _KNOTS.numpy() + _beyond_chance(
-        together - _KNOTS.numpy(), independent * max(1, seen.sum()) ** 0.5
+        together - _KNOTS.numpy(), periods, breadth * max(1, seen.sum()), trust
     )
-    return shared + seen * _beyond_chance(_conformal(scores) - shared, independent)
+    return shared + seen * _beyond_chance(_conformal(scores) - shared, periods, breadth, trust)
 
 
-def _beyond_chance(departure: np.ndarray, independent: float) -> np.ndarray:
-    """James-Stein shrinkage of quantiles' departures [channel, level]: of their shift, and of what else they show."""
-    shift = departure[:, _INNER].mean(1, keepdims=True)
+def _beyond_chance(departure: np.ndarray, periods: float, breadth: float, trust: int) -> np.ndarray:
+    """James-Stein shrinkage of quantiles' departures [channel, level]: of their shift, and of what else they show.
+
+    One shock moves all series at once, so their number says nothing of a shift, and little of the shape.
+    """
+    shift, independent = departure[:, _INNER].mean(1, keepdims=True), periods * breadth**0.25
     parts = []
-    for part, variance in ((shift, 1.0), (departure - shift, _SHAPE_VARIANCE)):
+    for part, variance in (
+        (shift, trust**2 / periods),
+        (departure - shift, trust**2 * _SHAPE_VARIANCE / independent),
+    ):
         size = np.mean(part[:, _INNER] ** 2 if part.shape[1] > 1 else part**2, 1, keepdims=True)
-        parts.append(part * np.clip(1 - _CAUTION * variance / (independent * size + 1e-30), 0, 1))
+        parts.append(part * np.clip(1 - variance / (size + 1e-30), 0, 1))
     # Few errors say nothing of the far tails, which therefore move as the levels next to them do.
     moved = parts[0] + parts[1]
     reach = np.clip(1 / independent, LEVELS[0], 0.1) - 1e-9

@@ -9,7 +9,8 @@ from tsgraft.data.windows import Windows
 KINDS = 8  # a label is a series' key times this, plus its kind
 SPARSE = 4
 _ROWS = 192
-_NOISE = 0.6  # the variance of a log width that is measured on one independent window
+_KIND_SPREAD = 0.05  # the least variance of the kinds' log widths: there are too few to estimate it
+_NOISE = 0.6  # the variance of a log width that is measured on one independent window, before any is seen
 
 
 def labels(batch: Windows) -> np.ndarray:
@@ -48,10 +49,9 @@ class Widths:
         ).dropna()
         self.channels = channels
         cells["kind"], cells["series"] = cells["label"] % (KINDS * channels), self._series(cells["label"])
-        cells["first"] = ~cells.duplicated(["label", "period"])
-        self.by_kind = _shrunk_logs(cells, "kind")
+        self.by_kind = _shrunk_logs(cells, "kind", _KIND_SPREAD)
         cells["reach"] /= np.exp(self.by_kind.reindex(cells["kind"]).to_numpy())
-        self.by_series = _shrunk_logs(cells, "series")
+        self.by_series = _shrunk_logs(cells, "series", 0)
 
     def _series(self, keyed: pd.Series) -> pd.Series:
         return keyed // (KINDS * self.channels) * self.channels + keyed % self.channels
@@ -69,9 +69,14 @@ def _by_channel(labelled: np.ndarray) -> np.ndarray:
     return (labelled * labelled.shape[1] + np.arange(labelled.shape[1])).ravel()
 
 
-def _shrunk_logs(cells: pd.DataFrame, by: str) -> pd.Series:
+def _shrunk_logs(cells: pd.DataFrame, by: str, least_spread: float) -> pd.Series:
     """Empirical Bayes: groups differ only by as much as their noise cannot explain."""
-    groups = cells.groupby(by)
-    logs, noise = np.log(groups["reach"].quantile(0.8).clip(0.02, 50)), _NOISE / groups["first"].sum().clip(1)
-    spread = max(0, np.average(logs**2 - noise, weights=1 / noise)) if len(logs) > 1 else 0
+    if cells.empty:
+        return pd.Series(dtype=float)
+    logs = np.log(
+        (cells.groupby(by)["reach"].quantile(0.8) / max(cells["reach"].quantile(0.8), 0.02)).clip(0.02, 50)
+    )
+    periods = np.log(cells.groupby([by, "label", "period"])["reach"].median().clip(0.02, 50)).groupby(by)
+    noise = (periods.var(ddof=0) * periods.size() + 2 * _NOISE) / (periods.size() + 1) / periods.size()
+    spread = max(least_spread, np.average(logs**2 - noise, weights=1 / noise))
     return logs * spread / (spread + noise)

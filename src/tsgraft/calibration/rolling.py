@@ -84,7 +84,7 @@ class RollingCalibration:
             )
         normal = torch.cat([normal_scores(levels).expand(*paths.shape[:-1], -1), paths.double()], -1)
         scores = errors.of(normal)
-        if errors.widths is None and not self.calibrator.trusting:
+        if errors.widths is None and not self.calibrator.trust:
             return scores
         labelled = labels(batch)
         if errors.widths is not None:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tsgraft.core.task import Task
+from tsgraft.data.launches import find_launches
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.spikes import blank_spikes
 from tsgraft.data.table import Table
@@ -29,6 +30,7 @@ class Panel:
         self.spikes = blank_spikes(
             self.values.numpy(), table.bounds, task.n_channels - len(task.schema.known)
         )
+        self.launches = find_launches(table, task.n_targets)
         negative = np.where(table.values[:, : task.n_targets] < 0, np.arange(rows)[:, None], rows)
         # [series, target]: the row from which a series is known to go below zero
         self.signed_from = np.minimum.reduceat(negative, table.bounds[:-1]) * (
@@ -54,6 +56,10 @@ class Panel:
             values.masked_fill_(torch.from_numpy(foreign).to(device)[..., None], torch.nan)
         if len(self.spikes) and channels == slice(None):
             self._restore_confirmed(values, cutoffs, first)
+        if first <= 0 and channels == slice(None) and (launches := self.launches[self.series[cutoffs]]).any():
+            start = (launches[..., 0] - cutoffs[:, None] - first) * (launches[..., 1] <= cutoffs[:, None])
+            unborn = torch.from_numpy(np.arange(length)[:, None] < start[:, None]).to(device)
+            values[..., : self.task.n_targets].masked_fill_(unborn, torch.nan)
         return values
 
     def _restore_confirmed(self, values: Tensor, cutoffs: np.ndarray, first: int) -> None:

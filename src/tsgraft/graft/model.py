@@ -49,6 +49,10 @@ class Grafted(Model):
     def covariates(self) -> tuple[str, ...]:
         return ("past", "known", "static")[: 2 + ("regressor" in self.members)]
 
+    def trust(self) -> int:
+        """The rootstock's quantiles were calibrated on far more series than any one fit has."""
+        return 1 + bool(self.share.any())
+
     def in_use(self) -> list[str]:
         used = self.weights.flatten(0, 1).amax(0).tolist()
         return [name for name, weight in zip(self.members, used, strict=True) if weight > 0]

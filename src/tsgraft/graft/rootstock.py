@@ -17,7 +17,6 @@ from tsgraft.training.model import Model
 
 VIEWS = ("plain", "sqrt", "log", "mirrored")
 _GROUP = 64  # series that learn from each other
-_SHORT = 600  # rows; a longer series has enough of its own to learn from
 _MOST_COVARIATES = 32
 _PATCH = 16
 
@@ -34,7 +33,7 @@ class Rootstock(Model):
             -_MOST_COVARIATES:
         ]  # known ones first to stay
         # Another id's covariates would only mislead.
-        self.company = 1 if self.covariates or task.length > _SHORT else max(1, _GROUP // task.n_targets)
+        self.company = 1 if self.covariates else max(1, _GROUP // task.n_targets)
 
     def forward(self, batch: Windows) -> Forecast:
         parts, cutoffs = [], []
@@ -63,7 +62,7 @@ class Rootstock(Model):
         return windows[np.sort(order[:count])]
 
     def _groups(self, batch: Windows) -> list[np.ndarray]:
-        """Arrays [group, id] of cutoffs, the lone ones last. A group is a run of the ids that have a row at one time."""
+        """Arrays [group, id] of cutoffs, lone ones last. A group is a run of the ids with a row at one time."""
         table, by_size = batch.panel.table, defaultdict(list)
         first, last = table.ticks[table.bounds[:-1]], table.ticks[table.bounds[1:] - 1]
         ended = (batch.ticks == last[batch.series]) & (batch.ticks < last.max())

@@ -29,7 +29,7 @@ def migrated(
     # It kept no kinds of series, and held forecasts at zero only where all targets were counts.
     for part in ("calibrator", "errors"):
         parts[part]["labels"] = torch.full(parts[part]["scores"][:, 0].shape, -1)
-    parts["calibrator"]["trusting"] = torch.tensor(0)
+    parts["calibrator"]["trust"] = torch.tensor(0)
     lowest = torch.full_like(parts["scaler"]["loc"], 0 if saved["task"]["counts"] else -1)
     parts["scaler"] |= {"lowest": lowest, "effects": torch.zeros(0, 1)}
     if recipe["model"]["_kind_"] == "graft":  # it had no rootstock, and its blocks shifted the mean

@@ -44,8 +44,9 @@ def of_rows(windows: Windows) -> list[str]:
     ends = table.bounds[table.series[spikes.rows] + 1]
     wild = np.flatnonzero((spikes.confirmed_at == ends) & (ends - spikes.rows <= task.history))
     for row, channel in zip(spikes.rows[wild[:_NAMED]], spikes.channels[wild[:_NAMED]], strict=True):
+        when = table.times(table.ticks[[row]])[0]
         notes.append(
-            f"{task.schema.channels[channel]!r} is {table.values[row, channel]:.6g} at {table.times(table.ticks[[row]])[0]}, "
+            f"{task.schema.channels[channel]!r} is {table.values[row, channel]:.6g} at {when}, "
             f"far from all other rows, so it was taken as missing.{named([table.series[row]])}"
         )
     if len(wild) > _NAMED:

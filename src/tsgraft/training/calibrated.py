@@ -19,7 +19,7 @@ def calibrate(module: Any, data: WindowDataModule, **options: Any) -> Calibrated
     """The module keeps its held-out weights, and gains the validation scores as findings."""
     task, calibrator = module.task, Calibrator(**options).to(module.device)
     sample, raw, share = module.calibration_sample(data)
-    calibrator.fit(raw, sample, share, data.split.test - 1 - task.horizon)
+    calibrator.fit(raw, sample, share, data.split.test - 1 - task.horizon, module.trained_model().trust())
     held_out = Calibrated(module.trained_model(), calibrator, ErrorRecord.empty(task.horizon, task.n_targets))
     module.findings["scores"] = {}
     if len(sample):

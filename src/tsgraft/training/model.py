@@ -30,6 +30,10 @@ class Model(nn.Module):
         """The kinds that can change its forecast: past, known (their future) and static."""
         return "past", "known"
 
+    def trust(self) -> int:
+        """By how many standard errors its quantiles must be off before calibration moves them."""
+        return 1
+
     def references(self) -> dict[str, Forward]:
         """Forecasts to score beside this model's, such as the bare backbone's."""
         return {}
