@@ -1,10 +1,10 @@
 # @package _global_
-# The graft with more views for Chronos-2, more validation, and a longer training of the regressor.
+# The graft with two views for Chronos-2, more validation, and a longer training of the regressor.
 defaults:
   - override /model: graft
   - override /backbone: ttm
 model:
-  views: [sqrt, log, mirrored]
-  validation_tokens: 36000
+  views: [sqrt, plain]
+  validation_tokens: 48000
   regressor:
-    steps: 3000
+    steps: 2000

@@ -1,7 +1,8 @@
 # @package _global_
-# The graft without Chronos-2.
+# The graft without Chronos-2, and without adapters.
 defaults:
   - override /model: graft
   - override /backbone: ttm
 model:
   companions: []
+  adapt: []

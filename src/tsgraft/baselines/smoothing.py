@@ -38,7 +38,7 @@ def _smoothed(
     """Filters with every setting of the grid, and averages their forecasts by likelihood."""
     alpha, beta, gamma, phi = grid[0], grid[0] * grid[1], (1 - grid[0]) * grid[2], grid[3]
     seen, length = ~np.isnan(series), series.shape[1]
-    relative = ~(series <= 0).any(1, keepdims=True)
+    relative = (series <= 0).sum(1, keepdims=True) == 0
     effects = _seasonal_effects(series, season, relative)
     effect = effects[:, np.arange(length) % season]
     adjusted = np.where(relative, series / np.where(relative, 1 + effect, 1), series - effect)

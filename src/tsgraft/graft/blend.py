@@ -8,9 +8,8 @@ from tsgraft.data.windows import Windows
 
 JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PENALTY = 1.0  # on the divergence from the prior, for one independent window, as a share of the prior's loss
-_AMPLE = (
-    12  # independent periods, from which each target and each stretch of the horizon gets weights of its own
-)
+_AMPLE = 12  # independent periods, from which targets and stretches of the horizon get their own weights
+_FINER = 4  # times the evidence that such weights need
 _MOST_CELLS = 12_000
 _STRETCHES = 4
 _ROUNDS = 30
@@ -38,14 +37,17 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
     stretch = (torch.arange(1, horizon + 1) / horizon).log2().neg().div(1.5).long().clamp(max=_STRETCHES - 1)
     nothing = torch.zeros(horizon, targets, dtype=torch.long)
     # Many series at one time are more evidence than one, though not in proportion: they move together.
-    groupings = [(nothing, ids * targets)]
+    groupings = [(nothing, (ids * targets) ** 0.5)]
     if periods >= _AMPLE:
-        groupings += [(nothing + stretch[:, None], ids * targets), (nothing + torch.arange(targets), ids)]
+        groupings += [
+            (nothing + stretch[:, None], (ids * targets) ** 0.5 / _FINER),
+            (nothing + torch.arange(targets), ids**0.5 / _FINER),
+        ]
     weights = prior
     for groups, series in groupings if len(cells) else ():
         groups = groups.to(step.device)
         tilt = _tilts(
-            gaps, weights[step, target], groups[step, target], int(groups.max()) + 1, periods * series**0.5
+            gaps, weights[step, target], groups[step, target], int(groups.max()) + 1, periods * series
         )
         weights = (weights.log() + tilt[groups]).softmax(-1)
     return weights

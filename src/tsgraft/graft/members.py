@@ -110,7 +110,7 @@ def prior_weights(members: dict[str, Model], past: Windows, rooted: bool) -> tup
     """
     task, table = past.panel.task, past.panel.table
     values = table.values[table.ticks <= past.ticks.max(initial=table.ticks.min()), : task.n_targets]
-    observed = np.count_nonzero(~np.isnan(values))
+    observed = int(np.count_nonzero(~np.isnan(values)))
     smooth = (
         0.25 * min(1, 40 / task.length) * max(0, 1 - 2 * np.count_nonzero(values == 0) / max(1, observed))
     )

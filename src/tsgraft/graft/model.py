@@ -14,7 +14,7 @@ from tsgraft.data.windows import Windows
 from tsgraft.graft.features import StepFeatures
 from tsgraft.graft.levels import LEVELS, from_quantiles
 from tsgraft.graft.members import SPREAD_LEVELS, BackboneMember
-from tsgraft.graft.rootstock import Rootstock
+from tsgraft.graft.rootstock import CLOSING_TOKENS, Rootstock
 from tsgraft.mal.network import Network
 from tsgraft.training.model import Model
 
@@ -57,7 +57,7 @@ class Grafted(Model):
         used = self.weights.flatten(0, 1).amax(0).tolist()
         return [name for name, weight in zip(self.members, used, strict=True) if weight > 0]
 
-    def affordable(self, windows: Windows, tokens: int = 24_000) -> Windows:
+    def affordable(self, windows: Windows, tokens: int = CLOSING_TOKENS) -> Windows:
         if self.rootstock and self.share.any():
             return self.rootstock.affordable(windows, tokens)
         return windows.thinned(max(64, _BACKTEST_SERIES // self.task.n_targets))

@@ -38,9 +38,7 @@ from tsgraft.training.stage import ClosedForm, OptimizerSettings, Stage
 _REGRESSOR = {"steps": 1000, "lr": 0.002, "weight_decay": 0.5, "check_every": 200}
 _AMPLE = 10  # independent windows, from which adapters and blocks are tried and a costly member may go
 _LEAST_ROWS = 4  # of history, in a window that is judged
-_PRICE = (
-    0.01 / 50_000
-)  # the share of the loss that the rootstock must remove, for each token of the closing backtest
+_PRICE = 0.01 / 50_000  # the share of the loss that the rootstock must remove, for each token of the test
 
 
 class Graft(GrowingModule):
@@ -84,7 +82,7 @@ class Graft(GrowingModule):
         cheap = assemble(task, [b for b in backbones if b is not root], adapt, members, scaled)
         require(cheap, "The graft needs a member beside its rootstock: see model.members.")
         blocks = {"lags": 2, "outputs": 3 if self.growth.likelihood == "pinball" else 1, **(network or {})}
-        self.model = Grafted(task, root and Rootstock(task, root, views), cheap, leads, **blocks)
+        self.model = Grafted(task, Rootstock(task, root, views) if root else None, cheap, leads, **blocks)
         self.model.network.reserve(self.growth.max_blocks)
 
     def setup(self, stage: str) -> None:
@@ -112,7 +110,7 @@ class Graft(GrowingModule):
         self.growth = replace(
             self.growth, min_gain=max(self.least_gain, min(0.4, 2 / max(1, self._independent)))
         )
-        ample, members = self._independent >= _AMPLE and len(data.train), self.model.members
+        ample, members = self._independent >= _AMPLE and len(data.train) > 0, self.model.members
         stages: list[Stage] = [ClosedForm("afresh", lambda: self.findings.update({"gains": []}))]
         if "regressor" in members:
             stages += [ClosedForm("turn", partial(self._alone, "regressor")), self._regressor_stage(data)]

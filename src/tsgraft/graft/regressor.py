@@ -93,7 +93,10 @@ class Regressor(Model):
         usable = (behind >= least) & (ahead >= min(max(1, task.horizon // 4), max(1, task.length // 4)))
         wanted = round(share * min(_ROWS, _CELLS // task.horizon))
         windows = Windows.at(panel, rows[usable] if usable.any() else rows[:1])
-        windows = windows.thinned(max(64, wanted // task.n_targets))
+        # The targets of one window say much the same of the calendar, so a wide table gives each window only some.
+        windows = windows.thinned(
+            max(64, wanted // task.n_targets, min(wanted // 2, _ROWS // task.n_targets))
+        )
         random, parts = np.random.default_rng(0), []
         for batch in windows.batches():
             inputs = self.inputs(batch)

@@ -15,7 +15,8 @@ from tsgraft.data.windows import Windows
 from tsgraft.graft.levels import LEVELS, from_quantiles
 from tsgraft.training.model import Model
 
-VIEWS = ("plain", "sqrt", "log", "mirrored")
+VIEWS = ("plain", "sqrt")
+CLOSING_TOKENS = 24_000  # for the backtest that ends a fit on a user's file
 _GROUP = 64  # series that learn from each other
 _MOST_COVARIATES = 32
 _PATCH = 16
@@ -29,11 +30,9 @@ class Rootstock(Model):
         for view in views:
             require_choice("model.views", view, VIEWS)
         self.backbone, self.views = backbone, views
-        self.covariates = [*range(task.n_targets, task.n_channels)][
-            -_MOST_COVARIATES:
-        ]  # known ones first to stay
+        self.extras = [*range(task.n_targets, task.n_channels)][-_MOST_COVARIATES:]  # the known ones stay
         # Another id's covariates would only mislead.
-        self.company = 1 if self.covariates else max(1, _GROUP // task.n_targets)
+        self.company = 1 if self.extras else max(1, _GROUP // task.n_targets)
 
     def forward(self, batch: Windows) -> Forecast:
         parts, cutoffs = [], []
@@ -51,9 +50,9 @@ class Rootstock(Model):
         """What each window costs."""
         rows = np.minimum(windows.cutoffs + 1 - windows.panel.table.bounds[windows.series], self.task.history)
         patches = -(-rows // _PATCH) + 1 - (-self.task.horizon // _PATCH)
-        return patches * (self.task.n_targets + len(self.covariates)) * len(self.views)
+        return patches * (self.task.n_targets + len(self.extras)) * len(self.views)
 
-    def affordable(self, windows: Windows, tokens: int) -> Windows:
+    def affordable(self, windows: Windows, tokens: int = CLOSING_TOKENS) -> Windows:
         """Whole groups within a budget: first at the latest cutoff, then at others spread evenly before it."""
         golden_ratio = (5**0.5 - 1) / 2
         back, run = windows.ticks.max(initial=0) - windows.ticks, windows.series // self.company
@@ -81,17 +80,14 @@ class Rootstock(Model):
         future = past.new_full((len(windows), task.horizon, task.n_channels), torch.nan)
         future[..., task.n_channels - len(task.schema.known) :] = windows.known
         self._encode_text(windows, past, future)
-        curved = (windows.lowest > -torch.inf) & (view in ("sqrt", "log"))
-        targets, sign = past[..., : task.n_targets], -1 if view == "mirrored" else 1
+        curved, targets = (windows.lowest > -torch.inf) & (view == "sqrt"), past[..., : task.n_targets]
         amount = (targets - windows.zero).clamp(min=0)
-        unit = amount.nanmean(1, keepdim=True).nan_to_num().clamp(min=1e-6)
-        amount = (amount / unit).masked_fill(amount < 1e-6 * windows.zero.abs(), 0)
         targets.copy_(
-            sign * torch.where(curved, amount.sqrt() if view == "sqrt" else (amount + 0.05).log(), targets)
+            torch.where(curved, amount.masked_fill(amount < 1e-6 * windows.zero.abs(), 0).sqrt(), targets)
         )
         parts = []
         for run in torch.arange(task.n_targets).tensor_split(-(-task.n_targets // self.backbone.group_size)):
-            channels = [*run.tolist(), *self.covariates]
+            channels = [*run.tolist(), *self.extras]
             series, ahead = (x[..., channels].mT.reshape(groups, -1, x.shape[1]) for x in (past, future))
             wanted = (torch.arange(series.shape[1], device=series.device) % len(channels) < len(run)).expand(
                 groups, -1
@@ -100,9 +96,8 @@ class Rootstock(Model):
                 self.backbone.grouped(series, ahead, wanted).unflatten(0, (len(windows), -1)).transpose(1, 2)
             )
         own = torch.cat(parts, 2)
-        made = Forecast(own[..., 0], own if sign > 0 else -own.flip(-1), self.backbone.levels).at(LEVELS)
-        straight = made.clamp(min=0).square() if view == "sqrt" else made.clamp(max=20).exp() - 0.05
-        return torch.where(curved[..., None], straight * unit[..., None] + windows.zero[..., None], made)
+        made = Forecast(own[..., 0], own, self.backbone.levels).at(LEVELS)
+        return torch.where(curved[..., None], made.clamp(min=0).square() + windows.zero[..., None], made)
 
     def _encode_text(self, windows: Windows, past: Tensor, future: Tensor) -> None:
         """Each value of a text covariate becomes the targets' mean on its rows of this window's history."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from tsgraft.core.errors import require_choice
 from tsgraft.core.task import Task
 from tsgraft.mal.callback import GrowthCallback
@@ -18,7 +20,7 @@ from tsgraft.training.stage import Stage
 class GrowingModule(ForecastModule):
     """Grows `model.network`. A second fit keeps the blocks and what they stand on, and grows further."""
 
-    optimizer_class = RowAdamW
+    optimizer_class: type[torch.optim.Optimizer] = RowAdamW
 
     def __init__(self, task: Task, growth: Growth, refit: bool, **training: Any) -> None:
         super().__init__(task, **training)

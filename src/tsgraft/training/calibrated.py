@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from tsgraft.calibration.calibrator import Calibrator
@@ -42,7 +43,7 @@ def caught_up(module: Any, tested: Calibrated, data: WindowDataModule) -> tuple[
     if recorded := module.catch_up(model, data):
         errors = tested.calibrator.record(*recorded)
     else:
-        last = Windows.at(data.panel, table.ticks.argmax(keepdims=True))
+        last = Windows.at(data.panel, np.array([table.ticks.argmax()]))
         errors = tested.rolling(last).record_at_end(last)
     if module.refit and len(windows := data.windows_before(None)):
         model.refit_on(windows)
