@@ -13,9 +13,7 @@ from tsgraft.graft.leads import strongest_leads
 
 
 def _windows(values, horizon):
-    model = tsgraft.fit(
-        frame_of(**dict(zip("ab", values, strict=False))), model="persistence", horizon=horizon
-    )
+    model = tsgraft.fit(frame_of(**dict(zip("ab", values, strict=False))), model="naive", horizon=horizon)
     return model.test_windows()
 
 

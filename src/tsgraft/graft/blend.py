@@ -37,18 +37,15 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
     stretch = (torch.arange(1, horizon + 1) / horizon).log2().neg().div(1.5).long().clamp(max=_STRETCHES - 1)
     nothing = torch.zeros(horizon, targets, dtype=torch.long)
     # Many series at one time are more evidence than one, though not in proportion: they move together.
-    groupings = [(nothing, (ids * targets) ** 0.5)]
+    evidence = periods * (ids * targets) ** 0.5
+    groupings = [(nothing, evidence)]
     if periods >= _AMPLE:
-        groupings += [
-            (nothing + stretch[:, None], (ids * targets) ** 0.5 / _FINER),
-            (nothing + torch.arange(targets), ids**0.5 / _FINER),
-        ]
+        groupings.append((nothing + stretch[:, None], evidence / _FINER))
+        groupings.append((nothing + torch.arange(targets), evidence / targets**0.5 / _FINER))
     weights = prior
-    for groups, series in groupings if len(cells) else ():
+    for groups, evidence in groupings if len(cells) else ():
         groups = groups.to(step.device)
-        tilt = _tilts(
-            gaps, weights[step, target], groups[step, target], int(groups.max()) + 1, periods * series
-        )
+        tilt = _tilts(gaps, weights[step, target], groups[step, target], int(groups.max()) + 1, evidence)
         weights = (weights.log() + tilt[groups]).softmax(-1)
     return weights
 
