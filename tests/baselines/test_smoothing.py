@@ -24,7 +24,7 @@ def test_the_median_agrees_with_statsforecast(method, expected, tolerance):
 
 
 def test_a_random_walks_interval_grows_with_the_root_of_the_step():
-    walks = np.random.default_rng(0).standard_normal((50, 250)).cumsum(1)
+    walks = np.random.default_rng(0).standard_normal((50, 250)).cumsum(1) - 100
     quantiles = theta(walks, 9, 1, LEVELS)
     widths = (quantiles[..., 2] - quantiles[..., 0]).mean(0)
     assert widths == pytest.approx(2 * 1.2816 * np.sqrt(np.arange(1, 10)), rel=0.1)

@@ -30,7 +30,7 @@ def test_rows_after_a_cutoff_in_any_id_change_no_forecast_at_it(ragged):
     frame, model = ragged
     cutoff = frame["time"].max() - pd.DateOffset(months=8)
     changed = frame.assign(y=frame["y"].where(frame["time"] <= cutoff, -3 * frame["y"]))
-    before, after = (model.backtest(data).query("cutoff <= @cutoff") for data in (frame, changed))
+    before, after = (table[table["cutoff"] <= cutoff] for table in map(model.backtest, (frame, changed)))
     assert before["id"].nunique() >= 3
     assert quantile_columns(after) == pytest.approx(quantile_columns(before), rel=1e-3)
 
@@ -84,18 +84,23 @@ def test_an_id_without_future_covariates_is_forecast_and_named(events):
     assert table.groupby("id")["mean"].mean().tolist() == pytest.approx([50, 100, 150], rel=0.2)
 
 
-def test_a_static_column_tells_a_young_series_how_its_kind_behaves():
-    frame = panel([200] * 12, "D")
-    frame["kind"] = np.where(frame["id"].str[1:].astype(int) % 2, "office", "park")
-    weekend = frame["time"].dt.dayofweek >= 5
-    frame["y"] = 100.0 + np.where(frame["kind"] == "park", 30, -30) * weekend
-    frame["y"] += 10 * np.random.default_rng(0).standard_normal(len(frame))
-    options = {"horizon": 7, "id_column": "id", "static_covariates": ["kind"]}
-    model = tsgraft.fit(frame, "experiment=fast", "model.members=[regressor]", **options)
-    swapped = frame.assign(kind=frame["kind"].map({"park": "office", "office": "park"}))
-    tables = [model.predict(data).query("id == 's0'") for data in (frame, swapped)]
-    as_park, as_office = (table["mean"][table["time"].dt.dayofweek >= 5].mean() for table in tables)
-    assert as_park > as_office + 1
+def test_a_static_column_tells_how_a_series_answers_a_covariate():
+    frame, random = panel([127] * 40, "D"), np.random.default_rng(0)
+    frame["kind"] = np.where(frame["id"].str[1:].astype(int) % 2, "cinema", "park")
+    frame["rain"] = (random.random(len(frame)) < 0.1) | (frame["time"] == frame["time"].max())
+    frame["y"] = (
+        100
+        + np.where(frame["kind"] == "park", -30, 30) * frame["rain"]
+        + 5 * random.standard_normal(len(frame))
+    )
+    frame.loc[frame["time"] > frame["time"].max() - pd.Timedelta(days=7), "y"] = np.nan
+    options = {"horizon": 7, "id_column": "id", "known_covariates": ["rain"], "static_covariates": ["kind"]}
+    model = tsgraft.fit(frame, "experiment=fast", **options)
+    as_park, as_cinema = (
+        model.predict(frame.assign(kind=kind)).query("id == 's0'")["mean"].iloc[-1]
+        for kind in ("park", "cinema")
+    )
+    assert (as_park, as_cinema) == pytest.approx((70, 130), abs=10)
 
 
 def test_a_model_says_which_covariates_it_cannot_use(events):

@@ -48,7 +48,15 @@ def digest(*parts: Any) -> str:
     state = xxhash.xxh3_128()
     for part in parts:
         if isinstance(part, Tensor):
-            state.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+            state.update(
+                part.detach()
+                .cpu()
+                .flatten()
+                .clone(memory_format=torch.contiguous_format)
+                .view(torch.uint8)
+                .numpy()
+                .data
+            )
             part = part.shape, part.dtype
         state.update(repr(part).encode())
     return state.hexdigest()

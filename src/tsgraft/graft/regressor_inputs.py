@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from tsgraft.core.clock import YEAR, step_of
 from tsgraft.core.task import Task
-from tsgraft.data.missing import carry_forward
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
@@ -175,7 +174,8 @@ class RegressorInputs(nn.Module):
         )
         steps = []
         if known:
-            path = carry_forward(torch.cat([recent[..., -known:], batch.known[..., -known:].clamp(-6, 6)], 1))
+            path = torch.cat([recent[..., -known:], batch.known[..., -known:].clamp(-6, 6)], 1)
+            path = path.where(~path.isnan(), recent[..., -known:].nanmean(1, keepdim=True))
             whole, step = _Past(self._rows(path)), ahead - horizon
             parts = [whole.at(step), whole.mean(step, max(season // 6, 1)), whole.mean(step, season)]
             parts += [parts[0] - whole.at(step - cycle * (ahead // cycle + 1)) for cycle in self.seasons]

@@ -55,8 +55,8 @@ class Rootstock(Model):
     def affordable(self, windows: Windows, tokens: int = CLOSING_TOKENS) -> Windows:
         """Whole groups within a budget: first at the latest cutoff, then at others spread evenly before it."""
         golden_ratio = (5**0.5 - 1) / 2
-        back, run = windows.ticks.max(initial=0) - windows.ticks, windows.series // self.company
-        order = np.lexsort((run * golden_ratio % 1, back * golden_ratio % 1))
+        ticks, run = windows.ticks, windows.series // self.company
+        order = np.lexsort((run * golden_ratio % 1, ticks * golden_ratio % 1, ticks < ticks.max(initial=0)))
         count = max(1, np.searchsorted(self.tokens(windows)[order].cumsum(), tokens, side="right"))
         return windows[np.sort(order[:count])]
 
