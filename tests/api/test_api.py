@@ -110,7 +110,7 @@ def test_a_constant_channel_is_covered(tiny_backbone):
         ({"quantiles": [10, 90]}, "between 0 and 1"),
         ({"trainer.max_time": "1h"}, "DD:HH:MM:SS"),
         ({"calibration": False}, "group of options"),
-        ({"horizon": 200}, "Set data.horizon="),
+        ({"horizon": 200, "model": "ridge"}, "Set data.horizon="),
         ({"data": "etth1"}, "not both"),
         ({"model.companions": ["bolt"]}, "not a backbone"),
         ({"model.adapt": ["tmm"]}, "Did you mean ttm"),

@@ -25,10 +25,11 @@ def test_long_data_with_a_known_future(read):
     np.testing.assert_array_equal(table.values[:, 0], [1, 2, 5, 6, np.nan, 8])
     np.testing.assert_array_equal(table.ahead[..., 0], [[0, np.nan], [1, 0]])
     table.require_ahead(1)
+    assert table.require_ahead(2).tolist() == [0, 1]
     with pytest.raises(
-        TsgraftError, match=r"'promo' of store '07'.*2024-01-05.*from 2024-01-04.* to 2024-01-05"
+        TsgraftError, match=r"'promo' of store '07'.*2024-01-05.*from 2024-01-04.* to 2024-01-06"
     ):
-        table.require_ahead(2)
+        table.require_ahead(3)
     assert saved(table) == table.schema
 
 

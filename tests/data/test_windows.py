@@ -99,8 +99,7 @@ def test_a_hundred_months_need_no_option():
     np.testing.assert_allclose(
         data.test.calendar[0, :, 0], np.sin(2 * np.pi * np.arange(80, 92) / 12), atol=1e-6
     )
-    with pytest.raises(TsgraftError, match=r"Too few rows.*data\.horizon=30 or less"):
-        prepared(frame, horizon=48)
+    assert "data.horizon=30 or less" in prepared(frame, horizon=48).shortage
     assert len(prepared(frame, horizon=30).test)
 
 

@@ -96,6 +96,6 @@ def test_a_backbone_that_earns_no_weight_is_not_run_again(tiny_backbone, monkeyp
     frame = seasonal(900)
     model = tsgraft.fit(frame, "experiment=fast", "trainer=debug", *tiny_backbone, horizon=12, context=64)
     assert model.model.findings["weights"]["ttm"] == 0
-    assert {"stage": "ttm", "kept": False}.items() <= model.model.findings["gains"][1].items()
+    assert not {stage["stage"]: stage["kept"] for stage in model.model.findings["gains"]}["ttm"]
     monkeypatch.setattr(Backbone, "forward", lambda *_: pytest.fail("the backbone ran"))
     assert model.score(frame)["test/mse"] < 0.25

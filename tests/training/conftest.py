@@ -16,7 +16,10 @@ FAMILIES = {
     "vae": (VAE, {"descent": DESCENT, "samples": 3}),
     "lstm": (LSTM, {"descent": DESCENT, "hidden": 4}),
     "mal": (MAL, {"growth": GROWTH, "lags": 10, "hidden": 4}),
-    "graft": (Graft, {"descent": DESCENT | {"steps": 8}, "growth": GROWTH}),
+    "graft": (
+        Graft,
+        {"regressor": DESCENT | {"steps": 16}, "descent": DESCENT | {"steps": 8}, "growth": GROWTH},
+    ),
 }
 
 

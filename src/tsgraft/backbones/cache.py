@@ -48,15 +48,8 @@ def digest(*parts: Any) -> str:
     state = xxhash.xxh3_128()
     for part in parts:
         if isinstance(part, Tensor):
-            state.update(
-                part.detach()
-                .cpu()
-                .flatten()
-                .clone(memory_format=torch.contiguous_format)
-                .view(torch.uint8)
-                .numpy()
-                .data
-            )
+            flat = part.detach().cpu().contiguous().as_strided((part.numel(),), (1,))
+            state.update(flat.view(torch.uint8).numpy().data)
             part = part.shape, part.dtype
         state.update(repr(part).encode())
     return state.hexdigest()
