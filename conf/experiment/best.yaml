@@ -5,6 +5,6 @@ defaults:
   - override /backbone: ttm
 model:
   views: [sqrt, plain]
-  validation_tokens: 48000
+  validation_tokens: 40000
   regressor:
     steps: 2000

@@ -7,7 +7,9 @@ from torch import Tensor, nn
 
 from tsgraft.backbones.checkpoint import Weights
 
-_SPARSE = 0.08  # the share of firing units below which a sparse product wins
+_SPARSE = (
+    0.08  # the share of firing units below which a sparse product wins, for each 1,024 units up to 2,560
+)
 
 
 class Network(nn.Module):
@@ -62,7 +64,7 @@ class Dense(nn.Module):
         """The layer on `relu(x)`. In a trained T5 few units fire, and one core sums their rows sooner."""
         if x.is_cpu and x.dtype == torch.float32 and not x.requires_grad and torch.get_num_threads() == 1:
             values, units = x.numpy().ravel(), x.shape[-1]
-            if len(firing := np.flatnonzero(values > 0)) < _SPARSE * len(values):
+            if len(firing := np.flatnonzero(values > 0)) < _SPARSE * min(units / 1024, 2.5) * len(values):
                 firsts = firing.searchsorted(np.arange(0, len(values), units))
                 rows, starts, shares = map(torch.from_numpy, (firing % units, firsts, values[firing]))
                 y = F.embedding_bag(rows, self.weight, starts, mode="sum", per_sample_weights=shares)

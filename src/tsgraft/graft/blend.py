@@ -59,11 +59,16 @@ def _tilts(gaps: Tensor, prior: Tensor, groups: Tensor, count: int, evidence: fl
 
     over = (gaps * prior[:, None]).sum(-1)
     loss = summed((over * ((over > 0).float() - levels)).sum(1))[:, None].clamp(min=1e-12)
-    tilt, tried = gaps.new_zeros(count, gaps.shape[-1]), []
+    tilt, before = gaps.new_zeros(2, count, gaps.shape[-1])
+    pace = gaps.new_full((count, 1), 4.0)
     for turn in range(_ROUNDS):
         over = (gaps * (logs + tilt[groups]).softmax(-1)[:, None]).sum(-1)
         slope = summed((((over > 0).float() - levels)[..., None] * gaps).sum(1)) / loss
-        rate = 4 / (1 + turn / 10) / (slope.amax(1, keepdim=True) - slope.amin(1, keepdim=True)).clamp(min=1)
-        tilt = (tilt - rate * slope) / (1 + rate * _PENALTY / evidence)
-        tried.append(tilt)
-    return torch.stack(tried[_ROUNDS // 2 :]).mean(0)  # the steps zigzag about the optimum
+        rate = (
+            pace / (1 + turn / 10) / (slope.amax(1, keepdim=True) - slope.amin(1, keepdim=True)).clamp(min=1)
+        )
+        step = (tilt - rate * slope) / (1 + rate * _PENALTY / evidence) - tilt
+        step -= step.mean(1, keepdim=True)
+        pace = pace.where((step * before).sum(1, keepdim=True) >= 0, 0.7 * pace)  # it overshot
+        tilt, before = tilt + step, step
+    return tilt
