@@ -1,23 +1,6 @@
 # What `tsgraft forecast` and `tsgraft evaluate` share.
-run: null
-output: null
+defaults: [export, reading, _self_]
 quantiles: null  # by default those of the run
+by: null  # id or static columns to total by; [] for the grand total
+period: null  # day, week, month, quarter, year or horizon
 device: auto
-imports: []  # modules that hold classes of your own
-data:  # how to read the file; columns and frequency are those of the run
-  path: null
-  timezone: null
-  date_order: null
-  date_format: null
-  decimal: null
-  missing: null
-  duplicates: null
-  max_gap: null
-  sheet: null
-  times_across: null
-  year_part: null
-  missing_codes: null
-  separator: null
-  encoding: null
-  header_row: null
-  skip_rows: null

@@ -1,2 +1,3 @@
 defaults: [apply, _self_]
 stride: 1
+cutoffs: null

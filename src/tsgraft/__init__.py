@@ -7,14 +7,14 @@ from tsgraft.core import __version__
 from tsgraft.core.errors import TsgraftError, TsgraftWarning
 
 if TYPE_CHECKING:
-    from tsgraft.api import fit, load
+    from tsgraft.api import cross_validate, fit, load, score
 
-__all__ = ["TsgraftError", "TsgraftWarning", "__version__", "fit", "load"]
+__all__ = ["TsgraftError", "TsgraftWarning", "__version__", "cross_validate", "fit", "load", "score"]
 
 
 def __getattr__(name: str) -> Any:
     # Imported on use, so that `tsgraft --help` does not wait for torch.
-    if name in ("fit", "load"):
+    if name in ("cross_validate", "fit", "load", "score"):
         with warnings.catch_warnings():
             warnings.filterwarnings(
                 "ignore", "IProgress not found"

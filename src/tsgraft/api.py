@@ -10,15 +10,18 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from tsgraft.core.errors import require
 from tsgraft.core.files import user_path
+from tsgraft.data.datamodule import WindowDataModule
+from tsgraft.data.reading.options import listed
 from tsgraft.launch import config as configuration
 from tsgraft.launch.engine import Engine
 from tsgraft.launch.folder import flattened
 from tsgraft.launch.groups import groups
 from tsgraft.launch.imports import import_named
 from tsgraft.launch.overrides import parse, with_implied, written
+from tsgraft.pipeline import cross_validation, notes, store
 from tsgraft.pipeline import fit as fitting
-from tsgraft.pipeline import notes, store
 from tsgraft.pipeline.forecaster import Source
+from tsgraft.pipeline.scoring import score as score
 from tsgraft.report.methods import ReportingForecaster
 from tsgraft.tracking.loggers import tracking
 from tsgraft.training.strategy import join_ranks
@@ -44,12 +47,7 @@ def fit(
     Options of the data need no prefix: horizon=28, targets=["sales"], id_column="store".
     `config_dir` adds configs of your own, as `--config-dir` does.
     """
-    if isinstance(frame, str | PathLike):
-        frame, options = None, {"data.path": frame} | options
-    engine = Engine(config_dir=user_path(config_dir) if config_dir else None)
-    require(not engine.config_dir or engine.config_dir.is_dir(), f"There is no config folder {config_dir}.")
-    config = _config(_overrides([*args, *overrides], options, frame is not None, engine), engine)
-    data = fitting.load_data(config, frame)
+    config, data = _prepared(frame, [*args, *overrides], config_dir, options)
     join_ranks()
     with tracking(config, None) as tracker:
         forecaster = fitting.fit(configuration.with_backbones(config), data, loggers=tracker.loggers)
@@ -58,10 +56,43 @@ def fit(
     return ReportingForecaster(forecaster.fitted, forecaster.table)
 
 
-def load(folder: str | PathLike[str]) -> ReportingForecaster:
-    """A saved model, or the model of a run folder."""
+def cross_validate(
+    frame: Source = None,
+    *args: str,
+    windows: int | None = None,
+    step: int | None = None,
+    cutoffs: Sequence[Any] | None = None,
+    by: Any = None,
+    period: str | None = None,
+    config_dir: str | PathLike[str] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """A backtest table from a new fit at each cutoff. The other arguments are those of `fit`.
+
+    The cutoffs are the last `windows` (3), `step` rows apart (a horizon), or those that you give.
+    """
+    config, data = _prepared(frame, [*args, *options.pop("overrides", ())], config_dir, options)
+    join_ranks()
+    return cross_validation.cross_validate(
+        configuration.with_backbones(config), data, windows, step, cutoffs, by, period
+    )
+
+
+def load(folder: str | PathLike[str], backbone: Any = None) -> ReportingForecaster:
+    """A saved model, or the model of a run folder. `backbone` names folders with copies of its frozen weights."""
     with isolate_rng():
-        return ReportingForecaster(store.load(user_path(folder)))
+        return ReportingForecaster(store.load(user_path(folder), [*map(user_path, listed(backbone))]))
+
+
+def _prepared(
+    frame: Source, overrides: list[str], config_dir: str | PathLike[str] | None, options: dict[str, Any]
+) -> tuple[configuration.Config, WindowDataModule]:
+    if isinstance(frame, str | PathLike):
+        frame, options = None, {"data.path": frame} | options
+    engine = Engine(config_dir=user_path(config_dir) if config_dir else None)
+    require(not engine.config_dir or engine.config_dir.is_dir(), f"There is no config folder {config_dir}.")
+    config = _config(_overrides(overrides, options, frame is not None, engine), engine)
+    return config, fitting.load_data(config, frame)
 
 
 def _overrides(lines: list[str], options: dict[str, Any], has_frame: bool, engine: Engine) -> list[str]:

@@ -12,10 +12,10 @@ def verdict(ratios=(0.5, 0.5), coverages=(0.8, 0.8), stretches=50, has_intervals
     scored = [n for n, error in enumerate(errors) if not math.isnan(error)]
     mse, naive_mse, coverage = (sum(x[n] for n in scored) / len(scored) for x in (errors, naive, coverages))
     overall = {"mse": mse, "mae": mse**0.5, "coverage_80": coverage}
-    overall |= {"persistence/mse": naive_mse, "persistence/mae": naive_mse**0.5} | scores
+    overall |= {"naive/mse": naive_mse, "naive/mae": naive_mse**0.5} | scores
     details = {
         "channels": [f"c{n}" for n in range(len(ratios))],
-        "by_channel": {"mse": errors, "persistence/mse": naive, "coverage_80": coverages},
+        "by_channel": {"mse": errors, "naive/mse": naive, "coverage_80": coverages},
     }
     return judge({f"test/{key}": value for key, value in overall.items()}, details, stretches, has_intervals)
 

@@ -52,11 +52,13 @@ class Checkpoint:
     def config(self) -> dict[str, Any]:
         return json.loads((self.folder / CONFIG).read_text())
 
-    @cached_property
+    @property
     def identity(self) -> str:
         """Changes whenever the files do."""
-        if self.commit:
-            return self.commit
+        return self.commit or self.digest
+
+    @cached_property
+    def digest(self) -> str:
         digest = xxhash.xxh3_128((self.folder / CONFIG).read_bytes())
         with (self.folder / WEIGHTS).open("rb") as file:
             while block := file.read(1 << 22):

@@ -150,6 +150,7 @@ class Calibrator(FittedBuffers):
         found = ErrorDistribution(estimated(latest, evidence, int(self.trust)), scores[whole])
         if by_series:
             low, median, high = found.at((0.1, 0.5, 0.9)).permute(2, 0, 1).numpy()
-            reach = (scores - median) / np.where(scores < median, low - median - 1e-9, high - median + 1e-9)
-            found.widths = Widths(reach, record.labels, ticks // len(ends))
+            over = scores[whole] - median  # of whole windows, or the early steps would count too much
+            reach = over / np.where(over < 0, low - median - 1e-9, high - median + 1e-9)
+            found.widths = Widths(reach, record.labels[whole], ticks[whole] // len(ends), int(self.trust))
         return found

@@ -27,6 +27,7 @@ def labels(batch: Windows) -> np.ndarray:
     near = moves(season)
     usual = near.nanmedian(1).values
     wanders = moves(season * max(2, min(6, values.shape[1] // season // 4))).nanmedian(1).values > 1.5 * usual
+    wanders |= near.diff(dim=1).abs().nanmedian(1).values < 0.6 * usual  # its seasonal changes last
     spiky = near.square().nanmean(1).sqrt() > 2.2 * usual  # 1.5 for a normal
     zeros = ((values - batch.zero.cpu()).abs() < 1e-5 * (1 + batch.zero.cpu().abs())).sum(1)
     kinds = torch.where(zeros > 0.1 * (~values.isnan()).sum(1), SPARSE, wanders + 2 * spiky).numpy()
@@ -36,7 +37,7 @@ def labels(batch: Windows) -> np.ndarray:
 class Widths:
     """A factor for each kind and series, each shrunk toward the level above by the evidence behind it."""
 
-    def __init__(self, reach: np.ndarray, labelled: np.ndarray, periods: np.ndarray) -> None:
+    def __init__(self, reach: np.ndarray, labelled: np.ndarray, periods: np.ndarray, trust: int) -> None:
         """`reach` [window, time, channel] is 1 at the edge of the common 80% interval. Windows of one series
         that share a number in `periods` overlap."""
         _, horizon, channels = reach.shape
@@ -49,9 +50,9 @@ class Widths:
         ).dropna()
         self.channels = channels
         cells["kind"], cells["series"] = cells["label"] % (KINDS * channels), self._series(cells["label"])
-        self.by_kind = _shrunk_logs(cells, "kind", _KIND_SPREAD)
+        self.by_kind = _shrunk_logs(cells, "kind", _KIND_SPREAD, 1)
         cells["reach"] /= np.exp(self.by_kind.reindex(cells["kind"]).to_numpy())
-        self.by_series = _shrunk_logs(cells, "series", 0)
+        self.by_series = _shrunk_logs(cells, "series", 0, max(1, trust) ** 2)
 
     def _series(self, keyed: pd.Series) -> pd.Series:
         return keyed // (KINDS * self.channels) * self.channels + keyed % self.channels
@@ -69,14 +70,19 @@ def _by_channel(labelled: np.ndarray) -> np.ndarray:
     return (labelled * labelled.shape[1] + np.arange(labelled.shape[1])).ravel()
 
 
-def _shrunk_logs(cells: pd.DataFrame, by: str, least_spread: float) -> pd.Series:
+def _shrunk_logs(cells: pd.DataFrame, by: str, least_spread: float, caution: int) -> pd.Series:
     """Empirical Bayes: groups differ only by as much as their noise cannot explain."""
     if cells.empty:
         return pd.Series(dtype=float)
     logs = np.log(
         (cells.groupby(by)["reach"].quantile(0.8) / max(cells["reach"].quantile(0.8), 0.02)).clip(0.02, 50)
     )
-    periods = np.log(cells.groupby([by, "label", "period"])["reach"].median().clip(0.02, 50)).groupby(by)
-    noise = (periods.var(ddof=0) * periods.size() + 2 * _NOISE) / (periods.size() + 1) / periods.size()
+    periods = np.log(cells.groupby([by, "period"])["reach"].median().clip(0.02, 50)).groupby(by)
+    noise = (
+        caution
+        * (periods.var(ddof=0) * periods.size() + 2 * _NOISE / cells.groupby(by)["label"].nunique())
+        / (periods.size() + 1)
+        / periods.size()
+    )
     spread = max(least_spread, np.average(logs**2 - noise, weights=1 / noise))
     return logs * spread / (spread + noise)

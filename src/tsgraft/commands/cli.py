@@ -13,6 +13,9 @@ _MODULES = {
     "train": "train",
     "forecast": "apply",
     "evaluate": "apply",
+    "score": "judge",
+    "cross-validate": "judge",
+    "export": "apply",
     "compare": "compare",
     "dashboard": "dashboard",
 }
@@ -30,7 +33,9 @@ def main(argv: list[str] | None = None) -> None:
         elif {"-h", "--help"} & {*arguments}:
             _help(command)
         else:
-            getattr(import_module(f"tsgraft.commands.{_MODULES[command]}"), command)(arguments)
+            getattr(import_module(f"tsgraft.commands.{_MODULES[command]}"), command.replace("-", "_"))(
+                arguments
+            )
     except TsgraftError as error:
         print(f"tsgraft: {error}", file=sys.stderr)
         raise SystemExit(2) from None

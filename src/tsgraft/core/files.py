@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -124,3 +125,18 @@ def as_spreadsheet_text(frame: "pd.DataFrame") -> "pd.DataFrame":
 
     text = frame.select_dtypes(include=["object", "str", "category"])
     return frame.assign(**{name: text[name].astype("category").map(guarded) for name in text})
+
+
+def read_written_table(path: Path) -> "pd.DataFrame":
+    """The inverse of `write_table`."""
+    import pandas as pd
+
+    try:
+        if path.suffix.lower() == ".parquet":
+            return pd.read_parquet(path)
+        text = dict.fromkeys(("id", "channel"), lambda cell: re.sub("^'(?=[-=+@\t\r])", "", cell))
+        return pd.read_csv(path, sep="\t" if path.suffix.lower() == ".tsv" else ",", converters=text)
+    except (OSError, ValueError) as error:
+        raise TsgraftError(
+            f"Cannot read {path}: {error}. Give a file that `tsgraft forecast` wrote."
+        ) from None

@@ -30,6 +30,7 @@ KINDS = {
     "random_features": "tsgraft.mal.units.RandomFeatures",
     "file": "tsgraft.data.file.FileDataModule",
     "demo": "tsgraft.data.demo.DemoDataModule",
+    "retail": "tsgraft.data.retail.RetailDataModule",
     "sh_traffic": "tsgraft.data.locations.ShanghaiTrafficDataModule",
     "google_flu": "tsgraft.data.locations.GoogleFluDataModule",
     "us_climate": "tsgraft.data.locations.USClimateDataModule",

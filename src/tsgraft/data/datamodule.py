@@ -17,6 +17,7 @@ from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
 
 _HISTORY = 2048
+_MOST_CONTEXT = 8192
 _FULL_WINDOWS_WANTED = 2000  # with fewer, windows whose context is only partly filled are trained on too
 
 
@@ -44,6 +45,10 @@ class WindowDataModule(LightningDataModule):
         require_counts(
             "data.", horizon=horizon, context=context, val_windows=val_windows, batch_size=batch_size
         )
+        if context and context > _MOST_CONTEXT:
+            raise TsgraftError(
+                f"data.context can be at most {_MOST_CONTEXT:,}. Leave it out, to have it chosen."
+            )
         self.horizon, self.context = horizon, context
         self.val_share, self.test_share = val_share, test_share
         self.val_windows, self._batch_size = val_windows, batch_size
@@ -56,12 +61,15 @@ class WindowDataModule(LightningDataModule):
     def choose_split(self, table: Table) -> Split:
         return Split.by_share(table, self.horizon, self.val_share, self.test_share)
 
+    def fit_scaler(self, table: Table) -> Scaler:
+        return Scaler.fit(table, self.split.scaling_rows(table))
+
     def setup(self, stage: str | None = None) -> None:
         if self._panel is not None:
             return
         table = self.load_table()
         self.split = self.choose_split(table)
-        scaler = Scaler.fit(table, self.split.scaling_rows(table))
+        scaler = self.fit_scaler(table)
         targets = table.values[table.ticks < self.split.val, : len(table.schema.targets)]
         for name, empty in zip(table.schema.targets, np.isnan(targets).all(axis=0), strict=True):
             if empty:

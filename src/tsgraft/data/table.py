@@ -73,6 +73,42 @@ class Table:
         nearest = ticks.clip(0, len(self.stamps) - 1)
         return self.stamps[nearest] + (self.schema.times(ticks) - self.schema.times(nearest))
 
+    @cached_property
+    def seasonal_errors(self) -> np.ndarray:
+        """[row, target]: the seasonal naive forecast's mean absolute error over the series' rows up to each."""
+        seasons, targets = self.schema.seasons, pd.DataFrame(self.values[:, : len(self.schema.targets)])
+        changes = (
+            targets.groupby(self.series).diff(int(seasons[0]) if seasons and not seasons[0] % 1 else 1).abs()
+        )
+        sums, counts = (part.groupby(self.series).cumsum() for part in (changes.fillna(0), changes.notna()))
+        return (sums / counts).to_numpy()
+
+    def ticks_at(self, cutoffs: Any) -> np.ndarray:
+        """The last tick at or before each of the user's times, in order."""
+        ticks = np.arange(self.ticks.min(), self.ticks.max() + 1)
+        times, given = self.times(ticks), [*cutoffs] if pd.api.types.is_list_like(cutoffs) else [cutoffs]
+        try:
+            if isinstance(times, pd.DatetimeIndex):
+                wanted = pd.DatetimeIndex([str(time) for time in given])
+                wanted = wanted.tz_localize(times.tz) if wanted.tz is None else wanted.tz_convert(times.tz)
+            else:
+                wanted = pd.Index(given, float)
+        except (ValueError, TypeError):
+            wanted = times[:0]
+        if not len(wanted) or not ((wanted >= times[0]) & (wanted <= times[-1])).all():
+            raise TsgraftError(f"Cutoffs must be times from {times[0]} to {times[-1]}, not {cutoffs!r}.")
+        return np.unique(ticks[times.get_indexer(wanted, "pad")])
+
+    def until(self, tick: int) -> "Table":
+        """As it stood at that time, without the series that began later."""
+        kept, series = self.ticks <= tick, np.flatnonzero(self.ticks[self.bounds[:-1]] <= tick)
+        bounds = np.append(0, np.bincount(self.series[kept])[series].cumsum())
+        ids = self.ids and tuple(self.ids[number] for number in series)
+        labels = None if self.labels is None else self.labels.iloc[series].reset_index(drop=True)
+        return Table(
+            self.schema, self.values[kept], self.ticks[kept], bounds, ids, stamps=self.stamps, labels=labels
+        )
+
     def lacking_ahead(self, horizon: int) -> np.ndarray:
         """[series, step, known]: where a known covariate's future is not given."""
         lacking = np.ones((len(self.bounds) - 1, horizon, len(self.schema.known)), bool)

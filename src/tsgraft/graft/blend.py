@@ -10,6 +10,7 @@ JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PENALTY = 1.0  # on the divergence from the prior, for one independent window, as a share of the prior's loss
 _AMPLE = 12  # independent periods, from which targets and stretches of the horizon get their own weights
 _FINER = 4  # times the evidence that such weights need
+_LARGEST = 3  # times the median error of a series' window; larger ones are scaled down to that
 _MOST_CELLS = 12_000
 _STRETCHES = 4
 _ROUNDS = 30
@@ -27,6 +28,13 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
     if not len(windows):
         return prior
     gaps = (quantiles - windows.target[..., None, None]) / windows.seasonal_error[..., None, None]
+    # One series that jumps must not choose the weights of all.
+    size = (gaps * prior[:, :, None]).sum(-1).abs().mean(-1).nanmean(1, keepdim=True)
+    gaps *= (
+        (_LARGEST * size.where(size > 0, torch.nan).nanmedian() / size)
+        .clamp(max=1)
+        .nan_to_num(1)[..., None, None]
+    )
     cells = gaps.isfinite().all(-1).all(-1).nonzero()
     cells = cells[
         (torch.arange(len(cells)).double() * (5**0.5 - 1) / 2 % 1 < _MOST_CELLS / max(1, len(cells)))

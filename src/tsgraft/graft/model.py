@@ -57,9 +57,9 @@ class Grafted(Model):
         used = self.weights.flatten(0, 1).amax(0).tolist()
         return [name for name, weight in zip(self.members, used, strict=True) if weight > 0]
 
-    def affordable(self, windows: Windows, tokens: int = CLOSING_TOKENS) -> Windows:
+    def affordable(self, windows: Windows, tokens: int = CLOSING_TOKENS, least: int = 0) -> Windows:
         if self.rootstock and self.share.any():
-            return self.rootstock.affordable(windows, tokens)
+            return self.rootstock.affordable(windows, tokens, least)
         return windows.thinned(max(64, _BACKTEST_SERIES // self.task.n_targets))
 
     def refit_on(self, windows: Windows) -> None:

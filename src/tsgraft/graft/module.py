@@ -35,8 +35,9 @@ from tsgraft.mal.settings import Growth
 from tsgraft.training.model import forecast
 from tsgraft.training.stage import ClosedForm, OptimizerSettings, Stage
 
-_REGRESSOR = {"steps": 1000, "lr": 0.002, "weight_decay": 0.5, "check_every": 200}
+_REGRESSOR = {"steps": 600, "lr": 0.002, "weight_decay": 0.5, "check_every": 200}
 _AMPLE = 10  # independent windows, from which adapters and blocks are tried and a costly member may go
+_LEAST_TOKENS = 40  # that a judged series counts as: a few hundred short ones say as much as thousands
 _LEAST_ROWS = 4  # of history, in a window that is judged
 _PRICE = 0.01 / 50_000  # the share of the loss that the rootstock must remove, for each token of the test
 
@@ -54,7 +55,7 @@ class Graft(GrowingModule):
         adapt: Sequence[str] = ("ttm",),
         regressor: Mapping[str, Any] | None = None,
         descent: Mapping[str, Any] | None = None,
-        validation_tokens: int = 10_000,
+        validation_tokens: int = 16_000,
         folds: int = 3,
         min_weight: float = 0.05,
         leads: int = 3,
@@ -184,7 +185,7 @@ class Graft(GrowingModule):
         self._read(data)
         if not self.model.share.any():
             return self._sample, self.check_forecast(self._sample) if len(self._sample) else None, 0.0
-        windows = self.model.affordable(self._val, self.validation_tokens // 3)
+        windows = self.model.affordable(self._val, self.validation_tokens // 3, _LEAST_TOKENS)
         return windows, self._joined or (forecast(self.model, windows) if len(windows) else None), 0.0
 
     @torch.no_grad()
@@ -196,7 +197,7 @@ class Graft(GrowingModule):
         rooted = model.share.any()
         cheap = later[later.sampling_keys < max(data.sampled(self._val)[1], 64 / len(later))].thinned(2048)
         forecasts = {name: forecast(model.members[name], cheap) for name in model.in_use()}
-        judged = model.affordable(later, 2 * self.validation_tokens // 3) if rooted else cheap
+        judged = model.affordable(later, 2 * self.validation_tokens // 3, _LEAST_TOKENS) if rooted else cheap
         root = forecast(model.rootstock, judged) if rooted else None
         scion = _scion(model, judged) if rooted else _by_batch(model.scion, cheap, forecasts)
         made = model.joined(judged, scion, root)
@@ -274,7 +275,7 @@ class Graft(GrowingModule):
         if model.rootstock is not None:
             model.share.fill_(self._priors()[1])
         if model.rootstock is not None and len(self._val):
-            windows = model.affordable(self._val, self.validation_tokens // 3)
+            windows = model.affordable(self._val, self.validation_tokens // 3, _LEAST_TOKENS)
             scion, root = _scion(model, windows), forecast(model.rootstock, windows)
             model.share.copy_(_share(model, scion, root, windows, model.share))
             self._joined = model.joined(windows, scion, root)

@@ -94,10 +94,9 @@ class Regressor(Model):
         wanted = round(share * min(_ROWS, _CELLS // task.horizon))
         windows = Windows.at(panel, rows[usable] if usable.any() else rows[:1])
         # The targets of one window say much the same of the calendar, so a wide table gives each window only some.
-        windows = windows.thinned(
-            max(64, wanted // task.n_targets, min(wanted // 2, _ROWS // task.n_targets))
-        )
-        random, parts = np.random.default_rng(0), []
+        count = max(64, wanted // task.n_targets, min(wanted // 2, _ROWS // task.n_targets))
+        random, parts = np.random.default_rng(abs(end)), []  # a refit draws other windows
+        windows = windows[np.sort(random.permutation(len(windows))[:count])]
         for batch in windows.batches():
             inputs = self.inputs(batch)
             hidden = torch.from_numpy(batch.ticks[:, None] + 1 + np.arange(task.horizon) >= end)[..., None]

@@ -52,12 +52,20 @@ class Rootstock(Model):
         patches = -(-rows // _PATCH) + 1 - (-self.task.horizon // _PATCH)
         return patches * (self.task.n_targets + len(self.extras)) * len(self.views)
 
-    def affordable(self, windows: Windows, tokens: int = CLOSING_TOKENS) -> Windows:
-        """Whole groups within a budget: first at the latest cutoff, then at others spread evenly before it."""
+    def affordable(self, windows: Windows, tokens: int = CLOSING_TOKENS, least: int = 0) -> Windows:
+        """Whole groups within a budget: first at the latest cutoff, then at others spread evenly before it.
+
+        A target counts as at least `least` tokens.
+        """
         golden_ratio = (5**0.5 - 1) / 2
         ticks, run = windows.ticks, windows.series // self.company
         order = np.lexsort((run * golden_ratio % 1, ticks * golden_ratio % 1, ticks < ticks.max(initial=0)))
-        count = max(1, np.searchsorted(self.tokens(windows)[order].cumsum(), tokens, side="right"))
+        count = max(
+            1,
+            np.searchsorted(
+                self.tokens(windows)[order].clip(least * self.task.n_targets).cumsum(), tokens, side="right"
+            ),
+        )
         return windows[np.sort(order[:count])]
 
     def _groups(self, batch: Windows) -> list[np.ndarray]:

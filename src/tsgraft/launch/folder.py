@@ -22,7 +22,15 @@ from tsgraft.core.files import RUN_RECORD, check_not_read, write_json, write_tex
 FORMAT = 2
 CHECKPOINT, CACHE = Path("checkpoints/last.ckpt"), Path(".hydra/cache")
 _CONFIG, _LOCK, _ERROR = ".hydra/config.yaml", ".hydra/lock", "error.txt"
-_RESULTS = ("metrics.json", "scores.json", "forecast.csv", "report.html", "model", CHECKPOINT)
+_RESULTS = (
+    "metrics.json",
+    "scores.json",
+    "scores_by_series.csv",
+    "forecast.csv",
+    "report.html",
+    "model",
+    CHECKPOINT,
+)
 # Options that say where and how a run is carried out, and not what it computes.
 _INCIDENTAL = ("logger", "objective", "resume", "trainer.checkpoint_every_s", "accelerator")
 _GAIN_DEFAULTS = ("model.", "data.", "backbone.", "calibration.")

@@ -56,6 +56,8 @@ def train(
         if forecast is not None:
             write_table(forecast, folder / "forecast.csv")
         write_json(evaluation.details() if evaluation else {}, folder / "scores.json")
+        if evaluation:
+            write_table(evaluation.by_series(), folder / "scores_by_series.csv")
         write_report(outcome, folder / "report.html")
         write_json(metrics, folder / "metrics.json")  # last: it marks the run as finished
     return outcome

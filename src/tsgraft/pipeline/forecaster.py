@@ -1,7 +1,7 @@
 """A fitted model as users hold it: tables in, tables out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -26,9 +26,13 @@ from tsgraft.data.windows import Panel, Windows
 from tsgraft.pipeline import notes, store
 from tsgraft.pipeline.fitted import Fitted
 from tsgraft.pipeline.tables import forecast_table, samples_table
+from tsgraft.pipeline.totals import PATHS, Totals
 from tsgraft.training.evaluation import Evaluation
 from tsgraft.training.model import Model, forecast
 from tsgraft.training.strategy import available_devices
+
+_MOST_PATHS, _MOST_PATH_VALUES = 20_000, 50_000_000
+_BATCH_VALUES = 2**22
 
 Source = Any  # a pandas or polars frame, the path of a file, a `Table`, or None for the data of the fit
 
@@ -69,35 +73,53 @@ class Forecaster:
             part.to(device)
         return self
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        store.save(self.fitted, Path(folder).expanduser())
+    def save(self, folder: str | PathLike[str], offline: bool = False) -> None:
+        """`offline` adds the frozen weights, so that the folder loads with no network."""
+        store.save(self.fitted, Path(folder).expanduser(), offline)
 
     def predict(
-        self, data: Source = None, quantiles: Sequence[float] | None = None, **options: Any
+        self,
+        data: Source = None,
+        quantiles: Sequence[float] | None = None,
+        by: Any = None,
+        period: str | None = None,
+        **options: Any,
     ) -> pd.DataFrame:
-        """The steps after the last row of each series."""
-        levels = self._levels(quantiles)
-        return _joined(
-            [forecast_table(*pair, levels) for pair in self._ahead(self.read(data, **options), levels)]
-        )
+        """The steps after the last row of each series; with `by` or `period`, their totals."""
+        levels, table = self._levels(quantiles), self.read(data, **options)
+        if totals := Totals.asked(table, by, period):
+            return totals.quantiles(self._ahead(table, (0.5,), PATHS, by), levels, backtest=False)
+        return _joined([forecast_table(*pair, levels) for pair in self._ahead(table, levels)])
 
-    def sample(self, data: Source = None, paths: int = 200, **options: Any) -> pd.DataFrame:
-        """Paths over the same steps, correlated across steps and channels as the model's errors are."""
+    def sample(
+        self, data: Source = None, paths: int = 200, by: Any = None, period: str | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Paths over the same steps, correlated across steps, channels and ids as the errors are."""
         require_number("paths", paths, 1, whole=True)
-        require(
-            self.fitted.calibrator.enabled,
-            "Sample paths come from calibration: fit with calibration.enabled=true.",
-        )
-        return _joined(
-            [samples_table(*pair) for pair in self._ahead(self.read(data, **options), (0.5,), paths)]
-        )
+        table, cells = self.read(data, **options), self.task.horizon * self.task.n_targets
+        most = min(_MOST_PATHS, _MOST_PATH_VALUES // (cells * (len(table.bounds) - 1)))
+        require(paths <= most, f"paths={paths} would not fit in memory. This data allows {most:,}.")
+        if totals := Totals.asked(table, by, period):
+            return totals.samples(self._ahead(table, (0.5,), paths, by))
+        return _joined([samples_table(*pair) for pair in self._ahead(table, (0.5,), paths)])
 
     def backtest(
-        self, data: Source = None, stride: int = 1, quantiles: Sequence[float] | None = None, **options: Any
+        self,
+        data: Source = None,
+        stride: int = 1,
+        quantiles: Sequence[float] | None = None,
+        cutoffs: Any = None,
+        by: Any = None,
+        period: str | None = None,
+        **options: Any,
     ) -> pd.DataFrame:
-        """Every `stride`-th test window, from the first, with what then happened."""
+        """Every `stride`-th test window, from the first, or those at `cutoffs`, with what then happened."""
+        windows = self.test_windows(data, stride, cutoffs, **options)
+        if totals := Totals.asked(windows.panel.table, by, period):
+            parts = self._forecasts(self.model, windows, (0.5,), PATHS)
+            return totals.quantiles(parts, self._levels(quantiles), backtest=True)
         tables: list[pd.DataFrame] = []
-        self.evaluate(self.test_windows(data, stride, **options), quantiles, tables, compare=False)
+        self.evaluate(windows, quantiles, tables, compare=False)
         return _joined(tables)
 
     def score(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, float]:
@@ -122,9 +144,7 @@ class Forecaster:
 
     def read(self, data: Source = None, **options: Any) -> Table:
         """The data as a table, matched to the model's columns and clock."""
-        known = [field.name for field in fields(ReadOptions)]
-        for name in options:
-            require(name in known, unknown(f"{name} is not an option for reading data", name, known))
+        ReadOptions.require_known(options)
         if isinstance(data, Table):
             return data
         if data is not None:
@@ -139,7 +159,9 @@ class Forecaster:
         module = build(restored(self.fitted.data_options), WindowDataModule, **options)
         return replace(module.load_table(self.task.schema), test_end=self.fitted.split.end)
 
-    def test_windows(self, data: Source = None, stride: int = 1, **options: Any) -> Windows:
+    def test_windows(
+        self, data: Source = None, stride: int = 1, cutoffs: Any = None, **options: Any
+    ) -> Windows:
         """The windows whose targets all come after the rows that the model was fitted and validated on."""
         require_number("stride", stride, 1, whole=True)
         table, split, task = self.read(data, **options), self.fitted.split, self.task
@@ -156,13 +178,22 @@ class Forecaster:
             seen = np.clip(
                 np.minimum(task.context, lengths - task.horizon), np.minimum(WARM_UP_ROWS, lengths), None
             )
-        cutoffs = cutoffs_between(table, task.horizon, split.test, split.end, seen)
+        rows = cutoffs_between(table, task.horizon, split.test, split.end, seen)
         require(
-            len(cutoffs),
+            len(rows),
             f"There is nothing to backtest: that needs some history and then {task.horizon} rows from "
             f"{table.times(np.array([split.test]))[0]} on, as earlier rows were used in the fit. Bring later rows.",
         )
-        windows = Windows.at(self._panel(table, seen), cutoffs)
+        windows = Windows.at(self._panel(table, seen), rows)
+        if cutoffs is not None:
+            ticks, (first, last) = table.ticks_at(cutoffs), table.times(windows.ticks[[0, -1]])
+            require(stride == 1, "Give either cutoffs or a stride, not both.")
+            require(
+                np.isin(ticks, windows.ticks).all(),
+                f"Cutoffs must lie from {first} to {last}: the fit used earlier rows, and later ones lack a whole "
+                "horizon of actuals. cross_validate fits anew at any cutoff.",
+            )
+            return windows[np.isin(windows.ticks, ticks)]
         return windows[(windows.ticks - windows.ticks[0]) % stride == 0]
 
     def closing_windows(self, data: Source = None, stride: int = 1, **options: Any) -> Windows:
@@ -186,17 +217,30 @@ class Forecaster:
         return Windows.at(panel, last_rows[np.argsort(table.ticks[last_rows], kind="stable")])
 
     def _ahead(
-        self, table: Table, levels: tuple[float, ...], paths: int = 0
-    ) -> list[tuple[Windows, Forecast]]:
+        self, table: Table, levels: tuple[float, ...], paths: int = 0, by: Any = None
+    ) -> Iterator[tuple[Windows, Forecast]]:
         windows = self._last_windows(table, table.require_ahead(self.task.horizon))
-        notes.warn([*notes.of_model(self.fitted), *notes.of_rows(windows)])
-        rolling = self.fitted.rolling(windows)
+        notes.warn([*notes.of_model(self.fitted), *notes.of_rows(windows, summed=by is not None)])
         # A table that ends before the fit's did gets the held-out weights, which have not seen its future.
         model = self.fitted.refitted if table.ticks.max() >= self.fitted.last_tick else self.model
-        return [
-            (batch, rolling(batch, levels, paths, forecast(model, batch), joint=True))
-            for batch in windows.batches()
-        ]
+        return self._forecasts(model, windows, levels, paths)
+
+    def _forecasts(
+        self, model: Model, windows: Windows, levels: tuple[float, ...], paths: int
+    ) -> Iterator[tuple[Windows, Forecast]]:
+        require(
+            self.fitted.calibrator.enabled or not paths,
+            "Sample paths and totals come from calibration: fit with calibration.enabled=true.",
+        )
+        rolling, values = (
+            self.fitted.rolling(windows),
+            self.task.horizon * self.task.n_targets * max(1, paths),
+        )
+        for batch in windows.batches():
+            raw = forecast(model, batch)
+            for part in batch.slices(max(1, _BATCH_VALUES // values)):
+                own = batch if part.stop - part.start >= len(batch) else batch[part]
+                yield own, rolling(own, levels, paths, raw[part], joint=True)
 
     def _levels(self, quantiles: Sequence[float] | None) -> tuple[float, ...]:
         levels = self.fitted.quantiles if quantiles is None else np.atleast_1d(quantiles).tolist()

@@ -31,7 +31,7 @@ def of_model(fitted: Fitted) -> list[str]:
     return notes
 
 
-def of_rows(windows: Windows) -> list[str]:
+def of_rows(windows: Windows, summed: bool) -> list[str]:
     """`windows` are the last of each series that is forecast."""
     panel, table, task = windows.panel, windows.panel.table, windows.panel.task
 
@@ -58,6 +58,10 @@ def of_rows(windows: Windows) -> list[str]:
         )
     if len(without := windows.series[lacking[windows.series]]):
         notes.append(f"Some series lack future covariates, and were forecast without them.{named(without)}")
+    if summed and len(early := windows.series[windows.ticks < table.ticks.max()]):
+        notes.append(
+            f"Series that end before the rest count in a total only as far as their forecasts reach.{named(early)}"
+        )
     # With known covariates, a horizon of empty rows is how their future is given.
     spare = task.horizon * bool(task.schema.known)
     if table.empty_rows is not None and len(late := np.flatnonzero(table.empty_rows > spare)):

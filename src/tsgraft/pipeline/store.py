@@ -1,7 +1,8 @@
-"""The saved model: JSON and safetensors in one folder, without pickle, import paths or frozen weights."""
+"""The saved model: JSON and safetensors in one folder, without pickle or import paths."""
 
 import hashlib
 import json
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -20,7 +21,7 @@ from tsgraft.core.kinds import restored, stored
 from tsgraft.core.task import Task
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.splits import Split
-from tsgraft.pipeline import format_1
+from tsgraft.pipeline import format_1, frozen
 from tsgraft.pipeline.fitted import Fitted
 from tsgraft.pipeline.recipe import build_module
 
@@ -28,9 +29,9 @@ FORMAT = 2
 _DESCRIPTION = "model.json"
 
 
-def save(fitted: Fitted, folder: Path) -> None:
+def save(fitted: Fitted, folder: Path, offline: bool = False) -> None:
     """All or nothing: the tensors' file is named by its content, and the description then switches to it."""
-    weights = fitted.model.state_dict()
+    outdated, weights = _files_of(folder), fitted.model.state_dict()
     refitted = fitted.refitted.state_dict()
     parts: dict[str, Any] = {
         "model": weights,
@@ -51,7 +52,7 @@ def save(fitted: Fitted, folder: Path) -> None:
         "tsgraft": __version__,
         "tensors": _checksum(tensors),
         "task": asdict(fitted.model.task),
-        "recipe": stored(fitted.recipe),
+        "recipe": stored(frozen.to_save(fitted.recipe, folder, offline)),
         "split": asdict(fitted.split),
         "data": stored(fitted.data_options),
         "quantiles": fitted.quantiles,
@@ -60,7 +61,7 @@ def save(fitted: Fitted, folder: Path) -> None:
         "findings": fitted.model.findings,
     }
     description = json.loads(json.dumps(description), parse_constant=lambda _: None)  # JSON has no NaN
-    outdated, (name,) = _files_of(folder), _tensor_files(description)
+    (name,) = _tensor_files(description)
     # Both are written before either takes its place.
     with replacing(folder / _DESCRIPTION) as text, replacing(folder / name) as binary:
         binary.write_bytes(tensors)
@@ -70,8 +71,8 @@ def save(fitted: Fitted, folder: Path) -> None:
         (folder / old).unlink(missing_ok=True)
 
 
-def load(folder: Path) -> Fitted:
-    """`folder` is a saved model, or a run folder that holds one."""
+def load(folder: Path, copies: Sequence[Path] = ()) -> Fitted:
+    """`folder` is a saved model, or a run folder that holds one. `copies` are folders of its frozen weights."""
     if not (folder / _DESCRIPTION).is_file():
         require(
             (folder / "model" / _DESCRIPTION).is_file(),
@@ -80,7 +81,8 @@ def load(folder: Path) -> Fitted:
         )
         folder = folder / "model"
     try:
-        return _assembled(*_read(folder))
+        saved, parts = _read(folder)
+        return _assembled(saved | {"recipe": frozen.to_load(saved["recipe"], folder, copies)}, parts)
     except TsgraftError:
         raise
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:

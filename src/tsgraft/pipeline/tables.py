@@ -14,8 +14,8 @@ def forecast_table(
     batch: Windows, forecast: Forecast, levels: tuple[float, ...], backtest: bool = False
 ) -> pd.DataFrame:
     """One row for each window, step and channel."""
-    quantiles = _in_raw_units(batch, forecast.quantiles)
-    columns = _keys(batch, backtest) | {"mean": _in_raw_units(batch, forecast.mean[..., None])[:, 0]}
+    quantiles = in_raw_units(batch, forecast.quantiles)
+    columns = keys_of(batch, backtest) | {"mean": in_raw_units(batch, forecast.mean[..., None])[:, 0]}
     columns |= {f"{level:g}": quantiles[:, forecast.levels.index(level)] for level in levels}
     if backtest:
         columns["actual"] = batch.raw_target.ravel()
@@ -24,13 +24,13 @@ def forecast_table(
 
 def samples_table(batch: Windows, forecast: Forecast) -> pd.DataFrame:
     """One row for each window, step, channel and sample path."""
-    values = _in_raw_units(batch, forecast.samples)
+    values = in_raw_units(batch, forecast.samples)
     cells, paths = values.shape
-    keys = {name: column.repeat(paths) for name, column in _keys(batch, backtest=False).items()}
+    keys = {name: column.repeat(paths) for name, column in keys_of(batch, backtest=False).items()}
     return pd.DataFrame(keys | {"sample": np.tile(np.arange(paths), cells), "value": values.ravel()})
 
 
-def _in_raw_units(batch: Windows, values: Tensor | None) -> np.ndarray:
+def in_raw_units(batch: Windows, values: Tensor | None) -> np.ndarray:
     assert values is not None
     task = batch.panel.task
     loc, scale = (part[..., : task.n_targets, None] for part in (batch.loc, batch.scale))
@@ -39,7 +39,7 @@ def _in_raw_units(batch: Windows, values: Tensor | None) -> np.ndarray:
     return raw.flatten(0, 2).numpy()
 
 
-def _keys(batch: Windows, backtest: bool) -> dict[str, Any]:
+def keys_of(batch: Windows, backtest: bool) -> dict[str, Any]:
     task, table = batch.panel.task, batch.panel.table
     cells = task.horizon * task.n_targets
     keys: dict[str, Any] = {"cutoff": table.times(batch.ticks).repeat(cells)} if backtest else {}

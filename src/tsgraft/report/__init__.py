@@ -23,8 +23,8 @@ def write_report(outcome: "Outcome", path: Path) -> None:
 def figures(outcome: "Outcome") -> dict[str, Figure]:
     """Those that apply to the run, by name. They belong to no pyplot window, so nothing needs closing.
 
-    forecast, test_forecasts, error_by_step, error_by_channel, reliability, latents, architecture, masks
-    and saliency.
+    forecast, test_forecasts, worst_series, error_by_step, error_by_channel, reliability, latents,
+    architecture, masks and saliency.
     """
     if outcome.evaluation is not None:
         return Contents(outcome.forecaster, outcome.evaluation, outcome.forecast, outcome.notes).figures()

@@ -12,7 +12,7 @@ from tsgraft.report.style import BLUE, GREEN, GREY, HALF, INK, ORANGE, add_legen
 _NAMED_CHANNELS = 24
 _LONGEST_BAR = 2.0
 _NO_ERROR = 1e-12  # a standardised MSE that is only rounding
-_CURVES = {"": ("model", GREEN), "backbone/": ("backbone alone", BLUE), "persistence/": ("naive", GREY)}
+_CURVES = {"": ("model", GREEN), "backbone/": ("backbone alone", BLUE), "naive/": ("naive", GREY)}
 
 
 def error_ratio(error: Any, naive_error: Any) -> np.ndarray:
@@ -23,13 +23,13 @@ def error_ratio(error: Any, naive_error: Any) -> np.ndarray:
 
 
 def channel_ratios(details: dict[str, Any]) -> np.ndarray:
-    return error_ratio(details["by_channel"]["mse"], details["by_channel"]["persistence/mse"])
+    return error_ratio(details["by_channel"]["mse"], details["by_channel"]["naive/mse"])
 
 
 def are_flat(details: dict[str, Any]) -> np.ndarray:
     """The channels that never moved and were forecast so. Whether an interval covers them is down to rounding."""
     scores = details["by_channel"]
-    return np.maximum(*(np.array(scores[key], float) for key in ("mse", "persistence/mse"))) < _NO_ERROR
+    return np.maximum(*(np.array(scores[key], float) for key in ("mse", "naive/mse"))) < _NO_ERROR
 
 
 def channel_coverage(details: dict[str, Any]) -> np.ndarray:

@@ -21,6 +21,8 @@ from tsgraft.training.evaluation import Evaluation
 if TYPE_CHECKING:
     from tsgraft.pipeline.forecaster import Forecaster
 
+_WORST = 5
+
 
 @dataclass
 class Contents:
@@ -33,7 +35,30 @@ class Contents:
 
     @cached_property
     def details(self) -> dict[str, Any]:
-        return self.evaluation.details()
+        details = self.evaluation.details()
+        return details | {key: self._with_naive(details[key]) for key in ("by_step", "by_channel")}
+
+    @cached_property
+    def naive(self) -> str:
+        """The forecast to beat: the last season, unless the last value did better."""
+        scores = self.evaluation.scores("test")
+        return (
+            "seasonal"
+            if scores.get("test/seasonal/mse", np.inf) < scores["test/persistence/mse"]
+            else "persistence"
+        )
+
+    def _with_naive(self, scores: dict[str, Any]) -> dict[str, Any]:
+        return scores | {key.replace(f"{self.naive}/", "naive/"): value for key, value in scores.items()}
+
+    @cached_property
+    def worst(self) -> dict[str, pd.DataFrame]:
+        """The series with the largest error, and those with the least coverage."""
+        if self.table.ids is None:
+            return {}
+        scores = self.evaluation.by_series()
+        found = {"error": scores.dropna(subset="wape").nlargest(_WORST, "wape")}
+        return found | ({"coverage": scores.nsmallest(_WORST, "coverage_80")} if self.has_intervals else {})
 
     @property
     def first_window(self) -> Windows:
@@ -56,7 +81,7 @@ class Contents:
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        return self.evaluation.scores("test")
+        return self._with_naive(self.evaluation.scores("test"))
 
     @property
     def has_intervals(self) -> bool:
@@ -70,6 +95,7 @@ class Contents:
         drawn = {
             "forecast": self._forecast_figure(),
             "test_forecasts": self._test_figure(),
+            "worst_series": self._worst_figure(),
             "error_by_step": accuracy.step_figure(self.details),
             "error_by_channel": accuracy.channel_figure(self.details),
             "reliability": accuracy.reliability_figure(self.details) if self.has_intervals else None,
@@ -94,6 +120,19 @@ class Contents:
         choice = self._choice(len(self.table.bounds) - 1)
         return fan_figure([fan_ahead(self.table, self.forecast, *fan) for fan in choice])
 
+    def _worst_figure(self) -> Figure | None:
+        if self.forecast is None:
+            return None
+        targets, ahead = self.forecaster.task.n_targets, {*self.forecast.get("id", ())}
+        reasons: dict[int, str] = {}
+        for reason, rows in self.worst.items():
+            reasons = dict.fromkeys(rows.index[rows["id"].isin(ahead)][:3], reason) | reasons
+        fans = [
+            fan_ahead(self.table, self.forecast, *divmod(row, targets), reason)
+            for row, reason in reasons.items()
+        ]
+        return fan_figure(fans) if fans else None
+
     def _test_figure(self) -> Figure:
         examples, targets = self.evaluation.examples, self.forecaster.task.n_targets
         tables = [forecast_table(batch, drawn, drawn.levels, backtest=True) for batch, drawn in examples]
@@ -112,7 +151,11 @@ class Contents:
 
     def _latent_figure(self) -> Figure | None:
         # The graft holds an adapter for each backbone, and uses those that proved themselves.
-        parts = (part for part in self.forecaster.model.modules() if getattr(part, "adapted", True))
+        model: Any = self.forecaster.model
+        used = (
+            [model.members[name] for name in model.in_use()] if hasattr(model, "in_use") else model.modules()
+        )
+        parts = (part for part in used if getattr(part, "adapted", True))
         encode = next((part.latents for part in parts if callable(getattr(part, "latents", None))), None)
         if not callable(encode):
             return None

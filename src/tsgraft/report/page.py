@@ -35,7 +35,7 @@ def write_page(contents: Contents, path: Path) -> None:
         verdict=judge(scores, contents.details, contents.stretches, contents.has_intervals),
         contents=contents,
         task=contents.forecaster.task,
-        ratio=float(error_ratio(scores["test/mse"], scores["test/persistence/mse"])),
+        ratio=float(error_ratio(scores["test/mse"], scores["test/naive/mse"])),
         ratios=ratios,
         coverage=overall_coverage(scores, contents.details),
         coverages=channel_coverage(contents.details),

@@ -23,6 +23,7 @@ _ROWS = {
     "model": "",
     "uncalibrated": "uncalibrated/",
     "bare backbone": "backbone/",
+    "last season": "seasonal/",
     "persistence": "persistence/",
 }
 

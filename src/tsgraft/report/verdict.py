@@ -83,8 +83,9 @@ def _compared(ratio: float) -> str:
 
 
 def _skill(scores: dict[str, float]) -> tuple[str, Point]:
-    ratio = float(error_ratio(scores["test/mse"], scores["test/persistence/mse"]))
-    text = f"On the test part, its error (RMSE) was {_compared(ratio)} that of repeating the last value"
+    ratio = float(error_ratio(scores["test/mse"], scores["test/naive/mse"]))
+    last = "season" if scores.get("test/seasonal/mse") == scores["test/naive/mse"] else "value"
+    text = f"On the test part, its error (RMSE) was {_compared(ratio)} that of repeating the last {last}"
     if "test/backbone/mse" in scores:
         text += f", and {_compared(float(error_ratio(scores['test/mse'], scores['test/backbone/mse'])))}"
         text += " that of the backbone alone"
@@ -92,7 +93,7 @@ def _skill(scores: dict[str, float]) -> tuple[str, Point]:
         return "lost to the naive forecast", Point("poor", f"{text}.")
     if ratio >= 1 - _TIE:
         return "did no better than the naive forecast", Point("mixed", f"{text}.")
-    absolute = float(error_ratio(scores["test/mae"] ** 2, scores["test/persistence/mae"] ** 2))
+    absolute = float(error_ratio(scores["test/mae"] ** 2, scores["test/naive/mae"] ** 2))
     if absolute > 1 + _TIE:
         text += f". But its mean absolute error was {_compared(absolute)} the naive forecast's."
         return "beat the naive forecast on large errors only", Point("mixed", text)

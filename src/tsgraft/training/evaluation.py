@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
 import torch
+from torch import Tensor
 
 from tsgraft.calibration.calibrator import Calibrator
 from tsgraft.calibration.record import ErrorRecord
@@ -12,6 +14,7 @@ from tsgraft.calibration.rolling import RollingCalibration
 from tsgraft.core.forecast import DECILES, SCORED_LEVELS, Forecast
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
+from tsgraft.metrics.quoted import QuotedScores, ratios
 from tsgraft.metrics.scores import By, EnergyScore, PointScores, QuantileScores
 from tsgraft.training.model import Model, forecast
 
@@ -24,6 +27,13 @@ def persistence(batch: Windows) -> Forecast:
     task = batch.panel.task
     last = carry_forward(batch.context[..., : task.n_targets])[:, -1:]
     return Forecast(last.expand(-1, task.horizon, -1))
+
+
+def seasonal_naive(batch: Windows) -> Forecast:
+    """The last season, repeated; the last value where that has a gap."""
+    task = batch.panel.task
+    last = batch.recent(task.season)[:, torch.arange(task.horizon) % task.season, : task.n_targets]
+    return Forecast(last.where(~last.isnan(), persistence(batch).mean))
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,10 @@ class Evaluation:
         model = self.model = tested.model
         self.rolling, self.scored_step, self.compare = tested.rolling(windows), scored_step, compare
         self.references = {"persistence": persistence} | (model.references() if compare else {})
-        shape = model.task.horizon, model.task.n_targets
+        if compare and 1 < model.task.season <= model.task.history:
+            self.references["seasonal"] = seasonal_naive
+        self.table, shape = windows.panel.table, (model.task.horizon, model.task.n_targets)
+        self.quoted = QuotedScores(*shape, len(self.table.bounds) - 1, sync_on_compute=False)
         self.points = {name: PointScores(*shape, sync_on_compute=False) for name in ("", *self.references)}
         self.quantiles, self.uncalibrated = (QuantileScores(*shape, sync_on_compute=False) for _ in range(2))
         self.energy = EnergyScore(sync_on_compute=False)
@@ -74,6 +87,7 @@ class Evaluation:
         for name, mean in means.items():
             self.points[name].update(mean, target, batch.scale[..., targets], naive_error)
         self.quantiles.update(made, target)
+        self._quote(batch, made, target.isnan().cpu())
         if raw.quantiles is not None and self.rolling.calibrator.enabled:
             self.uncalibrated.update(raw, target)
         if made.samples is not None:
@@ -83,6 +97,21 @@ class Evaluation:
         for row in (row for row, cutoff in enumerate(batch.cutoffs) if cutoff in self._example_rows):
             self.examples.append((batch[row : row + 1], made[row : row + 1].map(torch.clone)))
         return made
+
+    def _quote(self, batch: Windows, made: Forecast, unscored: Tensor) -> None:
+        loc, scale = (part[..., : unscored.shape[-1], None] for part in (batch.loc, batch.scale))
+        deciles = Forecast(made.mean, made.at(DECILES), DECILES)
+        raw = deciles.map(lambda values: torch.addcmul(loc, values.cpu().double(), scale))
+        actual = torch.from_numpy(batch.raw_target).masked_fill(unscored, torch.nan)
+        unit = torch.from_numpy(self.table.seasonal_errors[batch.cutoffs, None])
+        self.quoted.update(raw, actual, unit, torch.from_numpy(batch.series))
+
+    def by_series(self) -> pd.DataFrame:
+        """A row for each series and channel that was scored, in the data's units."""
+        sums, targets = self.quoted.by_series.flatten(0, 1).numpy(), self.model.task.schema.targets
+        ids = {} if self.table.ids is None else {"id": self.table.id_labels.repeat(len(targets))}
+        table = pd.DataFrame(ids | {"channel": targets * (len(sums) // len(targets))} | ratios(sums))
+        return table[table["values"] > 0]
 
     def scores(self, prefix: str) -> dict[str, float]:
         """Flat, such as `test/mse` and `test/persistence/mse`."""
@@ -104,7 +133,7 @@ class Evaluation:
         }
 
     def _scores(self, by: By) -> dict[str, Any]:
-        scores = self.points[""].by(by) | self.quantiles.by(by)
+        scores = self.points[""].by(by) | self.quantiles.by(by) | self.quoted.by(by)
         others: dict[str, Any] = {name: metric for name, metric in self.points.items() if name}
         if self.uncalibrated.update_count:
             others["uncalibrated"] = self.uncalibrated

@@ -3,12 +3,12 @@
 import codecs
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import pandas as pd
 
-from tsgraft.core.errors import TsgraftError, require_choice, require_counts
+from tsgraft.core.errors import TsgraftError, require, require_choice, require_counts, unknown
 from tsgraft.core.task import Schema
 
 _SIGNS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
@@ -54,6 +54,12 @@ class ReadOptions:
     encoding: str | None = None
     header_row: int | None = None
     skip_rows: Any = None
+
+    @classmethod
+    def require_known(cls, names: Iterable[str]) -> None:
+        known = [field.name for field in fields(cls)]
+        for name in names:
+            require(name in known, unknown(f"{name} is not an option for reading data", name, known))
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

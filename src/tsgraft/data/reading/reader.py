@@ -1,6 +1,7 @@
 """The steps from a file or frame to a table."""
 
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from tsgraft.core.clock import seasons_of, step_of
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
 from tsgraft.data.reading.across import with_times_down
-from tsgraft.data.reading.cells import Cells, from_frame
+from tsgraft.data.reading.cells import Cells, distinct_text, from_frame
 from tsgraft.data.reading.channels import Channels
 from tsgraft.data.reading.files import from_file
 from tsgraft.data.reading.labels import read_ids, read_labels
@@ -40,6 +41,24 @@ def read_table(source: Any, options: ReadOptions | None = None, schema: Schema |
         raise TsgraftError(f"{error} The file was read as in the fit, with {settings}.") from error
     except MemoryError:
         raise TsgraftError("The data does not fit in memory. Bring fewer rows or columns.") from None
+
+
+def id_columns(source: Any, options: ReadOptions, ids: Collection[str]) -> list[str]:
+    """The columns that hold these ids, or their parts."""
+    is_path = isinstance(source, str | os.PathLike)
+    cells = from_file(Path(source).expanduser(), options) if is_path else from_frame(source)
+    held = {
+        name: {*distinct_text(column)[1]}
+        for name, column in cells.columns.items()
+        if name not in options.targets
+    }
+    for parts in [ids], zip(*(key.split(" / ") for key in ids), strict=False):
+        shares = [
+            {name: len(own & {*part}) / len(own | {*part}) for name, own in held.items()} for part in parts
+        ]
+        if all(max(share.values(), default=0) for share in shares):
+            return [max(share, key=share.__getitem__) for share in shares]
+    raise TsgraftError("No column of the actuals holds the forecast's ids. Name it with data.id_column.")
 
 
 def _table(cells: Cells, options: ReadOptions, schema: Schema | None) -> Table:

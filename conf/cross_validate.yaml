@@ -1,0 +1,7 @@
+# Beside the options of train.
+windows: null
+step: null
+cutoffs: null
+by: null
+period: null
+output: null
