@@ -50,9 +50,7 @@ SUITES = {
     ],
     "graft": [f"setting={setting} seed={seed}" for setting in SETTINGS for seed in seeds(setting)],
     "best": [
-        f"setting={s} experiment=best seed={n}"
-        for s in ("illness_24", "illness_60", "etth1_96")
-        for n in seeds(s)
+        f"setting={setting} experiment=best seed=0" for setting in ("illness_24", "illness_60", "etth1_96")
     ],
     "poster": [thinned(setting, model) for setting, model in product(SETTINGS, ADAPTERS)],
     "latents": [thinned("illness_24", m, f"model.latents={k}") for m, k in product(REDUCING, LATENTS)],

@@ -4,7 +4,7 @@ Run `python -m benchmarks.results_page`.
 """
 
 from pathlib import Path
-from statistics import mean
+from statistics import geometric_mean, mean, median
 from typing import Any
 
 import jinja2
@@ -23,7 +23,8 @@ PUBLISHED = {
     "TTM-r2 zero-shot (published by IBM)": (0.363, 0.387, None, None, 0.150, 0.195),
     "FSCA (published)": (0.349, 0.390, 1.206, 1.495, 0.146, 0.193),
 }
-TARGETS = {"graft": (0.350, 0.385, 2.00, 2.05, 0.142, 0.186), "best": (0.340, None, 1.03, 1.70, None, None)}
+TARGETS = {"graft": (0.345, 0.385, 1.5, 2.05, 0.140, 0.186), "best": (0.340, None, 1.03, 1.70, None, None)}
+STAGES = ("adapter on ttm", "blend", "grown blocks", "with chronos2")
 ADAPTER_TARGETS = (0.365, 0.145, 2.25)
 HEADINGS = [
     setting.replace("etth1", "ETTh1").replace("ill", "Ill").replace("wea", "Wea").replace("_", " ")
@@ -69,7 +70,7 @@ def graft_tables() -> list[dict[str, Any]]:
             "pinball": "pinball loss",
         }.items():
             intervals.append([f"{label}: {name}", *across(suite, f"test/{key}")])
-    mse.append(["seeds", *(len(seeds(setting)) for setting in SETTINGS)])
+    mse.append(["seeds of `graft`", *(len(seeds(setting)) for setting in SETTINGS)])
     weights = [result(f"setting={setting} seed=0") or {"weights": {}} for setting in SETTINGS]
     members = dict.fromkeys(name for run in weights for name in run["weights"])
     return [
@@ -79,6 +80,52 @@ def graft_tables() -> list[dict[str, Any]]:
             "The default graft's mean weights, seed 0",
             ["member", *HEADINGS],
             [[m, *(run["weights"].get(m) for run in weights)] for m in members],
+        ),
+    ]
+
+
+def suite_tables() -> list[dict[str, Any]]:
+    measured, peers = saved("suite"), saved("suite")["peers"]
+    runs = {name: measured[name]["tasks"] for name in ("chronos2", "default", "fast", "best")}
+    shares = {
+        "AutoGluon": [peers[task]["autogluon"] / peers[task]["seasonal_naive"] for task in runs["default"]]
+    }
+    shares |= {name: [own["share"] for own in run.values()] for name, run in runs.items()}
+    covered = [own["coverage"] for own in runs["default"].values()]
+    columns = [
+        *([round(share, 3) for share in own] for own in shares.values()),
+        [f"{x:.0%}" for x in covered],
+    ]
+    rows: list[list[Any]] = [[*row] for row in zip(runs["default"], *columns, strict=True)]
+    means = [round(geometric_mean(own), 3) for own in shares.values()]
+    rows.append(["**geometric mean**; median", *means, f"{median(covered):.1%}"])
+    costs = [sum(own["cpu_s"] for own in run.values()) for run in runs.values()]
+    rows.append(
+        ["CPU time, in Chronos-2 pipelines", None, *(round(cost / costs[0], 2) for cost in costs), None]
+    )
+    stages = {task: {gain["stage"]: gain for gain in own["gains"]} for task, own in runs["default"].items()}
+
+    def gain(found: dict[str, Any] | None) -> str | None:
+        return found and (f"{found['gain']:.1%}" if found["kept"] else "rejected")
+
+    gains = [
+        [
+            task,
+            round(runs["default"][task]["weights"]["chronos2"], 2),
+            *(gain(own.get(stage)) for stage in STAGES),
+        ]
+        for task, own in stages.items()
+    ]
+    return [
+        table(
+            "Scaled quantile loss, as a share of the seasonal naive's",
+            ["task", *shares, "the default's 80% covers"],
+            rows,
+        ),
+        table(
+            "Each stage's gain on validation, over the best before it",
+            ["task", "Chronos-2's weight", *STAGES],
+            gains,
         ),
     ]
 
@@ -163,6 +210,7 @@ def main() -> None:
     environment.filters["tables"] = lambda tables: "\n".join(map(markdown, tables))
     adapters = adapter_tables()
     page = environment.from_string((HERE / "results.md.jinja").read_text()).render(
+        suite=suite_tables(),
         graft=graft_tables(),
         adapters=adapters,
         baselines=baseline_table(),

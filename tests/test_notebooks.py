@@ -17,6 +17,7 @@ def executed(tiny_backbone, tmp_path_factory):
         "01_your_own_data": [*tiny_backbone, "model.companions=[]", "data.context=32", "trainer=debug"],
         "02_adapts": [*tiny_backbone, "data.rows=500", "data.context=32", "trainer=debug"],
         "03_mal": ["trainer=fast"],
+        "04_planning": [*tiny_backbone, "experiment=fast", "data.context=32", "trainer=debug"],
     }
     folder, cells = tmp_path_factory.mktemp("notebooks"), []
     for name, notebook in NOTEBOOKS.items():

@@ -55,8 +55,8 @@ def test_test_fans_show_what_happened_at_those_times(figures):
 
 def test_score_figures_agree_with_the_backtest(model, figures):
     table = model.backtest()
-    last = FRAME.melt("time", var_name="channel", value_name="last").rename(columns={"time": "cutoff"})
-    table = table.merge(last)
+    last = FRAME.melt("time", var_name="channel", value_name="last")
+    table = table.merge(last.assign(time=last["time"] + pd.Timedelta(hours=24)))  # the last season
     squared = table[["mean", "last"]].sub(table["actual"], axis=0).pow(2).groupby(table["channel"]).mean()
     ratios = (squared["mean"] / squared["last"]).pow(0.5).sort_values()
     (bars,) = figures["error_by_channel"].axes

@@ -116,10 +116,11 @@ def _beyond_chance(departure: np.ndarray, periods: float, breadth: float, trust:
     One shock moves all series at once, so their number says nothing of a shift, and little of the shape.
     """
     shift, independent = departure[:, _INNER].mean(1, keepdims=True), periods * breadth**0.25
-    parts = []
+    # Many periods leave little noise to guard against, unless the quantiles were sound to begin with.
+    parts, caution = [], trust**2 if trust > 1 else min(1, _PRIOR_ERRORS / periods)
     for part, variance in (
-        (shift, trust**2 / periods),
-        (departure - shift, trust**2 * _SHAPE_VARIANCE / independent),
+        (shift, caution / periods),
+        (departure - shift, caution * _SHAPE_VARIANCE / independent),
     ):
         size = np.mean(part[:, _INNER] ** 2 if part.shape[1] > 1 else part**2, 1, keepdims=True)
         parts.append(part * np.clip(1 - variance / (size + 1e-30), 0, 1))

@@ -51,7 +51,7 @@ def of_rows(windows: Windows, summed: bool) -> list[str]:
         )
     if len(wild) > _NAMED:
         notes.append(f"So were {len(wild) - _NAMED:,} more such values.")
-    lacking = table.lacking_ahead(task.horizon).any(2).any(1)
+    lacking = table.lacking_ahead(task.horizon).sum((1, 2)) > 0
     if len(over := np.setdiff1d(np.arange(len(lacking)), windows.series)):
         notes.append(
             f"Series that ended long ago and have no future covariates are not forecast.{named(over)}"
