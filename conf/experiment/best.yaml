@@ -5,4 +5,4 @@ defaults:
   - override /backbone: ttm
 model:
   views: [sqrt, plain]
-  validation_tokens: 64000
+  validation_tokens: 56000

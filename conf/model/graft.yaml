@@ -1,11 +1,11 @@
 _target_: tsgraft.graft.module.Graft
 companions: [chronos2]  # backbones beside the one that `backbone` names; Chronos-2 becomes the rootstock
 views: [sqrt]  # of the targets, each a pass of the rootstock: plain or sqrt
-validation_tokens: 16000  # of the rootstock: a third on validation, and the rest on the latest rows
+validation_tokens: 14000  # of the rootstock: a third on validation, and the rest on the latest rows
 members: [regressor, theta, damped, ridge, season]  # blended with the other backbones; also last_value
 min_weight: 0.05  # a member that earns less is not run again
 regressor:
-  steps: 600
+  steps: 1000
   lr: 0.002
   weight_decay: 0.5
   check_every: 200

@@ -10,7 +10,7 @@ JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PENALTY = 1.0  # on the divergence from the prior, for one independent window, as a share of the prior's loss
 _AMPLE = 12  # independent periods, from which targets and stretches of the horizon get their own weights
 _FINER = 4  # times the evidence that such weights need
-_LARGEST = 3  # times the median error of a series' window; larger ones are scaled down to that
+_LARGEST = 3  # a series' window counts for at most this many typical ones, or as many as there are periods
 _MOST_CELLS = 12_000
 _STRETCHES = 4
 _ROUNDS = 30
@@ -28,10 +28,11 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
     if not len(windows):
         return prior
     gaps = (quantiles - windows.target[..., None, None]) / windows.seasonal_error[..., None, None]
-    # One series that jumps must not choose the weights of all.
+    # On few periods, one series that jumps would choose the weights of all.
+    periods = independent_periods(windows)
     size = (gaps * prior[:, :, None]).sum(-1).abs().mean(-1).nanmean(1, keepdim=True)
     gaps *= (
-        (_LARGEST * size.where(size > 0, torch.nan).nanmedian() / size)
+        (max(_LARGEST, periods) * size.where(size > 0, torch.nan).nanmedian() / size)
         .clamp(max=1)
         .nan_to_num(1)[..., None, None]
     )
@@ -40,7 +41,7 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
         (torch.arange(len(cells)).double() * (5**0.5 - 1) / 2 % 1 < _MOST_CELLS / max(1, len(cells)))
     ]
     _, step, target = cells.unbind(1)
-    gaps, periods = gaps[cells.unbind(1)].float(), independent_periods(windows)
+    gaps = gaps[cells.unbind(1)].float()
     ids = len(windows) / len(np.unique(windows.ticks))
     stretch = (torch.arange(1, horizon + 1) / horizon).log2().neg().div(1.5).long().clamp(max=_STRETCHES - 1)
     nothing = torch.zeros(horizon, targets, dtype=torch.long)

@@ -35,7 +35,7 @@ from tsgraft.mal.settings import Growth
 from tsgraft.training.model import forecast
 from tsgraft.training.stage import ClosedForm, OptimizerSettings, Stage
 
-_REGRESSOR = {"steps": 600, "lr": 0.002, "weight_decay": 0.5, "check_every": 200}
+_REGRESSOR = {"steps": 1000, "lr": 0.002, "weight_decay": 0.5, "check_every": 200}
 _AMPLE = 10  # independent windows, from which adapters and blocks are tried and a costly member may go
 _LEAST_TOKENS = 40  # that a judged series counts as: a few hundred short ones say as much as thousands
 _LEAST_ROWS = 4  # of history, in a window that is judged
@@ -55,7 +55,7 @@ class Graft(GrowingModule):
         adapt: Sequence[str] = ("ttm",),
         regressor: Mapping[str, Any] | None = None,
         descent: Mapping[str, Any] | None = None,
-        validation_tokens: int = 16_000,
+        validation_tokens: int = 14_000,
         folds: int = 3,
         min_weight: float = 0.05,
         leads: int = 3,

@@ -95,8 +95,7 @@ class Regressor(Model):
         windows = Windows.at(panel, rows[usable] if usable.any() else rows[:1])
         # The targets of one window say much the same of the calendar, so a wide table gives each window only some.
         count = max(64, wanted // task.n_targets, min(wanted // 2, _ROWS // task.n_targets))
-        random, parts = np.random.default_rng(abs(end)), []  # a refit draws other windows
-        windows = windows[np.sort(random.permutation(len(windows))[:count])]
+        windows, random, parts = windows.thinned(count), np.random.default_rng(0), []
         for batch in windows.batches():
             inputs = self.inputs(batch)
             hidden = torch.from_numpy(batch.ticks[:, None] + 1 + np.arange(task.horizon) >= end)[..., None]
