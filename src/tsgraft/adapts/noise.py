@@ -43,7 +43,7 @@ class FixedNoise(nn.Module):
         return self.levels.to(like)
 
     def normal(self, like: Tensor) -> Tensor:
-        return torch.special.ndtri(self.uniform(like))
+        return 2**0.5 * torch.erfinv(2 * self.uniform(like) - 1)  # MPS has no ndtri
 
 
 def drop_out(latents: Tensor, rate: float, noise: Noise | None) -> Tensor:

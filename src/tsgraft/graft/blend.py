@@ -10,7 +10,7 @@ JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PENALTY = 1.0  # on the divergence from the prior, for one independent window, as a share of the prior's loss
 _AMPLE = 12  # independent periods, from which targets and stretches of the horizon get their own weights
 _FINER = 4  # times the evidence that such weights need
-_LARGEST = 3  # a series' window counts for at most this many typical ones, or as many as there are periods
+_LARGEST = 3  # typical windows that one may count for; unless the blend is wary, as many as there are periods
 _MOST_CELLS = 12_000
 _STRETCHES = 4
 _ROUNDS = 30
@@ -22,7 +22,7 @@ def independent_periods(windows: Windows) -> float:
     return 1 + float(np.diff(ticks).clip(max=(horizon := windows.panel.task.horizon)).sum()) / horizon
 
 
-def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
+def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor, wary: bool = False) -> Tensor:
     """[time, target, member] from quantiles [window, time, target, level in JUDGED, member] and such a prior."""
     _, horizon, targets = windows.target.shape
     if not len(windows):
@@ -32,7 +32,7 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor) -> Tensor:
     periods = independent_periods(windows)
     size = (gaps * prior[:, :, None]).sum(-1).abs().mean(-1).nanmean(1, keepdim=True)
     gaps *= (
-        (max(_LARGEST, periods) * size.where(size > 0, torch.nan).nanmedian() / size)
+        (max(_LARGEST, periods * (not wary)) * size.where(size > 0, torch.nan).nanmedian() / size)
         .clamp(max=1)
         .nan_to_num(1)[..., None, None]
     )

@@ -337,4 +337,4 @@ def _scion(model: Any, windows: Windows) -> Forecast:
 
 def _share(model: Any, scion: Forecast, root: Forecast, windows: Windows, prior: Tensor) -> Tensor:
     quantiles = torch.stack(model.quantiles_of({"scion": scion, "root": root}, JUDGED), -1)
-    return blend_weights(quantiles, windows, torch.stack([1 - prior, prior], -1))[..., 1]
+    return blend_weights(quantiles, windows, torch.stack([1 - prior, prior], -1), wary=True)[..., 1]
