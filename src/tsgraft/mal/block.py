@@ -44,7 +44,7 @@ class Block(FittedBuffers):
     def __init__(self, shape: Shape, unit: Unit, kind: int, level: int) -> None:
         super().__init__()
         self.shape, self.kind, self.level = shape, kind, level
-        self.unit = unit.requires_grad_(False).eval()
+        self.unit = unit.requires_grad_(False)
         self.layout = {name: value.shape for name, value in self._first_parts().items()}
         self.weights = nn.Parameter(
             torch.zeros(shape.tasks, sum(size.numel() for size in self.layout.values()))
@@ -52,6 +52,7 @@ class Block(FittedBuffers):
         self.register_buffer("tasks", torch.zeros(0, dtype=torch.long))
         self.register_buffer("scale", torch.ones(shape.tasks))
         self.register_buffer("place", torch.tensor([kind, level]))
+        self.eval()
 
     def start(self, tasks: Tensor, unit: Unit) -> None:
         """All tasks start alike, so a task's result does not depend on which others are trained with it."""
@@ -83,7 +84,12 @@ class Block(FittedBuffers):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def train(self, mode: bool = True) -> "Block":
-        return super().train(False)
+        """Units never draw noise. But cuDNN differentiates a recurrent layer only in training mode."""
+        super().train(False)
+        for layer in self.unit.modules():
+            if isinstance(layer, nn.RNNBase):
+                layer.training, layer.dropout = True, 0.0
+        return self
 
     def parts(self, weights: Tensor | None = None) -> dict[str, Tensor]:
         """Named views of `weights`, by default of the block's own and outside autograd."""
