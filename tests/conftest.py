@@ -1,4 +1,6 @@
 import os
+import pkgutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,14 @@ from hypothesis import settings
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", TSGRAFT_CACHE="off")
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def whole_package():
+    """A module that is first imported while a test patches something would keep the patch for good."""
+    for module in pkgutil.walk_packages(import_module("tsgraft").__path__, "tsgraft."):
+        if module.name != "tsgraft.__main__":
+            import_module(module.name)
 
 
 def pytest_runtest_setup(item):
