@@ -45,6 +45,14 @@ def text_of(judged):
         ),
         ({"ratios": (0.5, math.nan)}, "mixed", ["no values for 1 of 2 channels: “c1”"]),
         ({"naive": [1.0, 0.0], "coverages": (0.8, 0.0)}, "good", ["contained 80%"]),
+        (
+            {"seasonal/mse": 1.0},
+            "good",
+            ["beat the seasonal naive", "50% below that of repeating the last season"],
+        ),
+        ({"seasonal/mse": 4.0}, "good", ["last value, and 75% below that of repeating the last season"]),
+        ({"backbone/mse": 1.0}, "good", ["50% below that of the backbone alone."]),
+        ({"backbone/mse": 0.16}, "mixed", ["The backbone alone did better", "25% above"]),
         ({"mse": math.inf}, "poor", ["Do not use"]),
     ],
 )

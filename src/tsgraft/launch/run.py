@@ -34,7 +34,7 @@ def train(
     check(data)
     forecaster = fit(with_backbones(config), data, folder / CHECKPOINT, loggers)
     fitted = time.process_time()
-    evaluation, notes, forecast = None, list(data.panel.table.notes), None
+    evaluation, notes, forecast, overview = None, list(data.panel.table.notes), None, None
     if len(data.test):
         evaluation = forecaster.evaluate(forecaster.closing_windows(stride=config["stride"]))
         if config["stride"] == 1 and evaluation.windows < len(data.test):
@@ -46,11 +46,11 @@ def train(
     metrics = (evaluation.scores("test") if evaluation else {}) | forecaster.metrics | times
     try:
         with collected() as of_forecast:
-            forecast = forecaster.predict()
+            forecast, overview = forecaster.predict_with_overview()
         notes += of_forecast
     except TsgraftError as error:
         notes.append(f"There is no forecast.csv. {error} Then run `tsgraft forecast`.")
-    outcome = Outcome(config, forecaster, data, evaluation, metrics, forecast, notes)
+    outcome = Outcome(config, forecaster, data, evaluation, metrics, forecast, notes, overview)
     if rank() == 0:
         forecaster.save(folder / "model")
         if forecast is not None:

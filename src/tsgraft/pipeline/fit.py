@@ -19,11 +19,12 @@ from tsgraft.core.errors import TsgraftError
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.pipeline.fitted import Fitted
 from tsgraft.pipeline.forecaster import Forecaster
+from tsgraft.pipeline.misses import EvaluationWithMisses
+from tsgraft.pipeline.overview import Overview
 from tsgraft.pipeline.recipe import build_module
 from tsgraft.pipeline.trainer import build_trainer, training_options
 from tsgraft.training.calibrated import calibrate, caught_up
 from tsgraft.training.checkpoint import AtomicCheckpointIO
-from tsgraft.training.evaluation import Evaluation
 
 Config = dict[str, Any]
 
@@ -35,10 +36,11 @@ class Outcome:
     config: Config
     forecaster: Forecaster
     data: WindowDataModule
-    evaluation: Evaluation | None  # of the test part, where the data is long enough to have one
+    evaluation: EvaluationWithMisses | None  # of the test part, where the data is long enough to have one
     metrics: dict[str, float]
     forecast: pd.DataFrame | None  # None where known covariates do not reach over the horizon
     notes: list[str]
+    overview: Overview | None = None  # the forecast's totals, where there are several ids
 
 
 def load_data(config: Config, frame: Any = None) -> WindowDataModule:

@@ -25,9 +25,10 @@ from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
 from tsgraft.pipeline import notes, store
 from tsgraft.pipeline.fitted import Fitted
+from tsgraft.pipeline.misses import EvaluationWithMisses
+from tsgraft.pipeline.overview import Overview, OverviewSums
 from tsgraft.pipeline.tables import forecast_table, samples_table
-from tsgraft.pipeline.totals import PATHS, Totals
-from tsgraft.training.evaluation import Evaluation
+from tsgraft.pipeline.totals import PATHS, Sums, Totals, summed
 from tsgraft.training.model import Model, forecast
 from tsgraft.training.strategy import available_devices
 
@@ -87,9 +88,23 @@ class Forecaster:
     ) -> pd.DataFrame:
         """The steps after the last row of each series; with `by` or `period`, their totals."""
         levels, table = self._levels(quantiles), self.read(data, **options)
-        if totals := Totals.asked(table, by, period):
-            return totals.quantiles(self._ahead(table, (0.5,), PATHS, by), levels, backtest=False)
-        return _joined([forecast_table(*pair, levels) for pair in self._ahead(table, levels)])
+        totals = Totals.asked(table, by, period)
+        model, windows = self._ahead(table, adds_series=by is not None)
+        if totals:
+            return summed(Sums(totals, windows, levels), self._forecasts(model, windows, (0.5,), PATHS))
+        return _joined([forecast_table(*pair, levels) for pair in self._forecasts(model, windows, levels)])
+
+    def predict_with_overview(self, data: Source = None) -> tuple[pd.DataFrame, Overview | None]:
+        """What `predict` gives and, from the same pass, the totals that a report shows of several ids."""
+        levels, table = self._levels(None), self.read(data)
+        if len(table.bounds) < 3 or not self.fitted.calibrator.enabled:
+            return self.predict(table), None
+        model, windows = self._ahead(table, adds_series=False)
+        sums, tables = OverviewSums(windows), []
+        for batch, made in self._forecasts(model, windows, levels, sums.paths):
+            tables.append(forecast_table(batch, made, levels))
+            sums.add(batch, made)
+        return _joined(tables), sums.overview()
 
     def sample(
         self, data: Source = None, paths: int = 200, by: Any = None, period: str | None = None, **options: Any
@@ -99,9 +114,10 @@ class Forecaster:
         table, cells = self.read(data, **options), self.task.horizon * self.task.n_targets
         most = min(_MOST_PATHS, _MOST_PATH_VALUES // (cells * (len(table.bounds) - 1)))
         require(paths <= most, f"paths={paths} would not fit in memory. This data allows {most:,}.")
-        if totals := Totals.asked(table, by, period):
-            return totals.samples(self._ahead(table, (0.5,), paths, by))
-        return _joined([samples_table(*pair) for pair in self._ahead(table, (0.5,), paths)])
+        totals = Totals.asked(table, by, period)
+        model, windows = self._ahead(table, adds_series=by is not None)
+        parts = self._forecasts(model, windows, (0.5,), paths)
+        return summed(Sums(totals, windows, None), parts) if totals else samples_table(windows, parts)
 
     def backtest(
         self,
@@ -116,8 +132,8 @@ class Forecaster:
         """Every `stride`-th test window, from the first, or those at `cutoffs`, with what then happened."""
         windows = self.test_windows(data, stride, cutoffs, **options)
         if totals := Totals.asked(windows.panel.table, by, period):
-            parts = self._forecasts(self.model, windows, (0.5,), PATHS)
-            return totals.quantiles(parts, self._levels(quantiles), backtest=True)
+            sums = Sums(totals, windows, self._levels(quantiles), backtest=True)
+            return summed(sums, self._forecasts(self.model, windows, (0.5,), PATHS))
         tables: list[pd.DataFrame] = []
         self.evaluate(windows, quantiles, tables, compare=False)
         return _joined(tables)
@@ -132,10 +148,10 @@ class Forecaster:
         quantiles: Sequence[float] | None = None,
         tables: list[pd.DataFrame] | None = None,
         compare: bool = True,
-    ) -> Evaluation:
+    ) -> EvaluationWithMisses:
         """Score the windows, and add their backtest rows to `tables` if given."""
         levels, options = self._levels(quantiles), self.fitted.data_options
-        evaluation = Evaluation(self.fitted, windows, options.get("scored_step"), compare)
+        evaluation = EvaluationWithMisses(self.fitted, windows, options.get("scored_step"), compare)
         for batch in track(windows.batches(options.get("batch_size")), "testing"):
             made = evaluation.update(batch, levels)
             if tables is not None:
@@ -216,17 +232,15 @@ class Forecaster:
         panel = self._panel(table, np.diff(table.bounds))
         return Windows.at(panel, last_rows[np.argsort(table.ticks[last_rows], kind="stable")])
 
-    def _ahead(
-        self, table: Table, levels: tuple[float, ...], paths: int = 0, by: Any = None
-    ) -> Iterator[tuple[Windows, Forecast]]:
+    def _ahead(self, table: Table, adds_series: bool) -> tuple[Model, Windows]:
         windows = self._last_windows(table, table.require_ahead(self.task.horizon))
-        notes.warn([*notes.of_model(self.fitted), *notes.of_rows(windows, summed=by is not None)])
+        notes.warn([*notes.of_model(self.fitted), *notes.of_rows(windows, adds_series)])
         # A table that ends before the fit's did gets the held-out weights, which have not seen its future.
         model = self.fitted.refitted if table.ticks.max() >= self.fitted.last_tick else self.model
-        return self._forecasts(model, windows, levels, paths)
+        return model, windows
 
     def _forecasts(
-        self, model: Model, windows: Windows, levels: tuple[float, ...], paths: int
+        self, model: Model, windows: Windows, levels: tuple[float, ...], paths: int = 0
     ) -> Iterator[tuple[Windows, Forecast]]:
         require(
             self.fitted.calibrator.enabled or not paths,

@@ -1,9 +1,11 @@
 """Forecasts as tables in the user's units, times and names."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from tsgraft.core.forecast import Forecast
@@ -22,20 +24,26 @@ def forecast_table(
     return pd.DataFrame(columns)
 
 
-def samples_table(batch: Windows, forecast: Forecast) -> pd.DataFrame:
-    """One row for each window, step, channel and sample path."""
-    values = in_raw_units(batch, forecast.samples)
-    cells, paths = values.shape
-    keys = {name: column.repeat(paths) for name, column in keys_of(batch, backtest=False).items()}
-    return pd.DataFrame(keys | {"sample": np.tile(np.arange(paths), cells), "value": values.ravel()})
+def samples_table(windows: Windows, parts: Iterable[tuple[Windows, Forecast]]) -> pd.DataFrame:
+    """One row for each window, step, channel and sample path. `parts` are the windows' batches, in order."""
+    paths = np.concatenate([in_raw_units(batch, made.samples) for batch, made in parts])
+    return with_paths(keys_of(windows, backtest=False), paths)
+
+
+def with_paths(keys: dict[str, Any], paths: np.ndarray) -> pd.DataFrame:
+    """Each row of the keys, once for each of its paths [row, path]."""
+    rows, count = paths.shape
+    columns = {name: column.repeat(count) for name, column in keys.items()}
+    columns |= {"sample": np.tile(np.arange(count), rows), "value": paths.ravel()}
+    return pd.DataFrame(columns, copy=False)
 
 
 def in_raw_units(batch: Windows, values: Tensor | None) -> np.ndarray:
     assert values is not None
     task = batch.panel.task
     loc, scale = (part[..., : task.n_targets, None] for part in (batch.loc, batch.scale))
-    raw = values.cpu().double() * scale + loc
-    raw[raw.abs() < 2e-7 * loc.abs()] = 0  # zero does not survive standardising in float32
+    raw = values.cpu().to(torch.float64, copy=True).mul_(scale).add_(loc)
+    raw.masked_fill_(raw.abs() < 2e-7 * loc.abs(), 0)  # zero does not survive standardising in float32
     return raw.flatten(0, 2).numpy()
 
 

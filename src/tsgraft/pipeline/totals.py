@@ -1,26 +1,30 @@
 """Sums of forecasts over series and over steps. Means add up, and intervals come from sums of joint paths."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from tsgraft.core.errors import TsgraftError, require, unknown
 from tsgraft.core.forecast import Forecast
 from tsgraft.data.reading.options import listed
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Windows
-from tsgraft.pipeline.tables import in_raw_units, keys_of
+from tsgraft.pipeline.tables import in_raw_units, with_paths
 
 PATHS = 500
 _PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y", "horizon": None}
-_TAKEN = ("cutoff", "time", "until", "channel", "mean", "actual", "sample", "value")
+TAKEN = ("cutoff", "time", "until", "channel", "mean", "actual", "sample", "value")
 
 
 @dataclass(frozen=True)
 class Totals:
+    """Which totals are wanted."""
+
     table: Table
     by: list[str] | None  # None keeps the series apart
     period: str | None
@@ -34,9 +38,7 @@ class Totals:
         for name in by or ():
             require(known, "This data has no ids, so its only total is by=[], over the channels.")
             require(name in known, unknown(f"by={name} is not an id or static column", name, known))
-            require(
-                name not in _TAKEN, f"by={name} is also a column of the forecast. Rename it in your data."
-            )
+            require(name not in TAKEN, f"by={name} is also a column of the forecast. Rename it in your data.")
         require(
             period in (None, *_PERIODS), unknown(f"period={period} is not known", str(period), [*_PERIODS])
         )
@@ -44,59 +46,126 @@ class Totals:
             raise TsgraftError(f"period={period} needs dates. This data has none, so use period=horizon.")
         return cls(table, by, period)
 
-    def quantiles(
-        self, parts: Iterable[tuple[Windows, Forecast]], levels: tuple[float, ...], backtest: bool
-    ) -> pd.DataFrame:
-        keys, sums = self._summed(parts, backtest)
-        quantiles = dict(
-            zip((f"{level:g}" for level in levels), np.quantile(sums[:, 2:], levels, 1), strict=True)
-        )
-        table = keys.assign(mean=sums[:, 0], **quantiles)
-        return table.assign(actual=sums[:, 1]) if backtest else table
+    @cached_property
+    def groups(self) -> tuple[np.ndarray, pd.DataFrame]:
+        """Each series' group, and each group's labels."""
+        table, names = self.table, ["id"] if self.by is None else self.by
+        if table.labels is None or not names:
+            return np.zeros(len(table.bounds) - 1, np.int64), pd.DataFrame(index=[0])
+        labels = table.labels.assign(id=table.id_labels)[names]
+        group = labels.groupby(names, dropna=False, observed=True).ngroup().to_numpy()
+        return group, labels.take(np.unique(group, return_index=True)[1])
 
-    def samples(self, parts: Iterable[tuple[Windows, Forecast]]) -> pd.DataFrame:
-        keys, sums = self._summed(parts, backtest=False)
-        rows, paths = np.indices(sums[:, 2:].shape).reshape(2, -1)
-        return keys.take(rows).reset_index(drop=True).assign(sample=paths, value=sums[:, 2:].ravel())
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """Without ids, the channels are what there is to add up."""
+        return ("total",) if self.by is not None and self.table.labels is None else self.table.schema.targets
 
-    def _summed(
-        self, parts: Iterable[tuple[Windows, Forecast]], backtest: bool
-    ) -> tuple[pd.DataFrame, np.ndarray]:
-        """Each total's keys, and its mean, actual and paths."""
-        keys, sums = zip(*(_added(*self._cells(*part, backtest)) for part in parts), strict=True)
-        whole, values = _added(pd.concat(keys, ignore_index=True), np.concatenate(sums))
-        order = [*["cutoff"] * backtest, "time", *["until"] * bool(self.period)]
-        order += [*whole.columns.difference([*order, "until", 0], sort=False)]
-        return pd.DataFrame({name: whole[name] for name in order}), values
-
-    def _cells(self, batch: Windows, made: Forecast, backtest: bool) -> tuple[pd.DataFrame, np.ndarray]:
-        task, keys = batch.panel.task, pd.DataFrame(keys_of(batch, backtest))
-        actual = batch.raw_target.reshape(-1, 1) if backtest else np.zeros((len(keys), 1))
-        values = np.hstack(
-            [in_raw_units(batch, made.mean[..., None]), actual, in_raw_units(batch, made.samples)]
-        )
-        if self.by is not None and self.table.labels is not None:
-            labels = self.table.labels.assign(id=self.table.id_labels)[self.by]
-            own = labels.take(batch.series.repeat(task.horizon * task.n_targets)).reset_index(drop=True)
-            keys = own.join(keys.drop(columns="id"))
-        elif self.by is not None:
-            keys["channel"] = "total"
-        # The column 0 tells the periods apart, and cannot be the name of a user's.
-        keys["until"], keys[0] = keys["time"], 0 if self.period else keys["time"]
+    def periods(self, ticks: np.ndarray) -> np.ndarray:
+        """The period of each of these rising ticks, counted from 0."""
         if freq := _PERIODS.get(self.period or ""):
-            keys[0] = keys["time"].dt.tz_localize(None).dt.to_period(freq)
-        if backtest or self.by is None:
-            return keys, values
-        future = (keys["time"] > self.table.times(self.table.ticks.max(keepdims=True))[0]).to_numpy()
-        return keys[future], values[future]
+            return pd.factorize(self.table.times(ticks).tz_localize(None).to_period(freq))[0]
+        return np.arange(len(ticks)) * (self.period is None)
 
 
-def _added(keys: pd.DataFrame, values: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-    """A missing value makes its sum missing."""
-    names = sorted(
-        keys.columns.difference(["time", "until"], sort=False),
-        key=lambda n: (n != "cutoff", n == "channel", n == 0),
-    )
-    groups = keys.groupby(names, dropna=False, observed=True)
-    spans = groups.agg(time=("time", "min"), until=("until", "max")).reset_index()
-    return spans, pd.DataFrame(values).groupby(groups.ngroup().to_numpy()).sum(skipna=False).to_numpy()
+class _Rows(NamedTuple):
+    keys: np.ndarray  # one number for the cutoff, group and period, in that order
+    first: np.ndarray  # ticks
+    last: np.ndarray
+    values: np.ndarray  # [row, channel, mean + actual + paths]
+
+    def at(self, which: np.ndarray) -> "_Rows":
+        return self if which.dtype == bool and which.all() else _Rows(*(part[which] for part in self))
+
+    @staticmethod
+    def joined(parts: Sequence["_Rows"]) -> "_Rows":
+        return _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def added(self) -> "_Rows":
+        """One row for each key. A missing value makes its sum missing."""
+        keys, place = np.unique(self.keys, return_inverse=True)
+        sums = torch.zeros(len(keys), *self.values.shape[1:], dtype=torch.float64)
+        sums.index_add_(0, torch.from_numpy(place), torch.from_numpy(self.values))
+        first, last = np.full(len(keys), np.iinfo(np.int64).max), np.full(len(keys), np.iinfo(np.int64).min)
+        np.minimum.at(first, place, self.first)
+        np.maximum.at(last, place, self.last)
+        return _Rows(keys, first, last, sums.numpy())
+
+
+class Sums:
+    """Totals in the making, from the batches of `windows` in their order.
+
+    With `levels`, a total's paths give way to its quantiles once its last window is in, which bounds the memory.
+    """
+
+    def __init__(
+        self, totals: Totals, windows: Windows, levels: tuple[float, ...] | None, backtest: bool = False
+    ) -> None:
+        self.totals, self.levels, self.backtest = totals, levels, backtest
+        self.start, self.horizon = int(windows.ticks.min()), windows.panel.task.horizon
+        self.periods = totals.periods(np.arange(self.start, windows.ticks.max() + self.horizon) + 1)
+        group, labels = totals.groups
+        self.owners = (windows.ticks - self.start) * backtest * len(labels) + group[windows.series]
+        self.closes = ~pd.Index(self.owners).duplicated(keep="last")
+        self.seen = 0
+        self.open: list[_Rows] = []
+        self.done: list[_Rows] = []
+
+    def add(self, batch: Windows, values: np.ndarray) -> None:
+        """`values` are those of `addends`."""
+        own, count = slice(self.seen, self.seen + len(batch)), len(self.periods)
+        self.seen = own.stop
+        ticks = batch.ticks[:, None] + 1 + np.arange(self.horizon)
+        keys = self.owners[own, None] * count + self.periods[ticks - self.start - 1]
+        if len(self.totals.channels) < values.shape[1]:
+            values = values.sum(1, keepdims=True)
+        rows = _Rows(keys.ravel(), ticks.ravel(), ticks.ravel(), values)
+        if not self.backtest and self.totals.by is not None:  # a series that ended early adds no past step
+            rows = rows.at(rows.first > self.totals.table.ticks.max())
+        rows = _Rows.joined([*self.open, rows.added()]).added()
+        whole = np.isin(rows.keys // count, self.owners[own][self.closes[own]])
+        self.open = [rows.at(~whole)]
+        self.done.append(self._reduced(rows.at(whole)))
+
+    def _reduced(self, rows: _Rows) -> _Rows:
+        if self.levels is None:
+            return rows
+        quantiles = np.moveaxis(np.quantile(np.sort(rows.values[..., 2:]), self.levels, -1), 0, -1)
+        return rows._replace(values=np.concatenate([rows.values[..., :2], quantiles], -1))
+
+    def table(self) -> pd.DataFrame:
+        rows = _Rows.joined(self.done)
+        rows = rows.at(np.argsort(rows.keys))
+        keys, values = self._keys(rows), rows.values.reshape(-1, rows.values.shape[-1])
+        if self.levels is None:
+            return with_paths(keys, values[:, 2:])
+        quantiles = {f"{level:g}": values[:, 2 + place] for place, level in enumerate(self.levels)}
+        actual = {"actual": values[:, 1]} if self.backtest else {}
+        return pd.DataFrame(keys | {"mean": values[:, 0]} | quantiles | actual)
+
+    def _keys(self, rows: _Rows) -> dict[str, pd.Index]:
+        totals, labels = self.totals, self.totals.groups[1]
+        cutoff, group = np.divmod(rows.keys // len(self.periods), len(labels))
+        keys = {"cutoff": totals.table.times(self.start + cutoff)} if self.backtest else {}
+        keys["time"] = totals.table.times(rows.first)
+        if totals.period:
+            keys["until"] = totals.table.times(rows.last)
+        keys |= {name: pd.Index(column.array.take(group)) for name, column in labels.items()}
+        channels = np.tile(np.arange(len(totals.channels)), len(group))
+        keys = {name: column.repeat(len(totals.channels)) for name, column in keys.items()}
+        return keys | {"channel": pd.Index(totals.channels).take(channels)}
+
+
+def addends(batch: Windows, made: Forecast, backtest: bool = False) -> np.ndarray:
+    """[window × step, channel, mean + actual + paths] in the data's units."""
+    assert made.samples is not None
+    values = in_raw_units(batch, torch.cat([made.mean[..., None], made.mean[..., None], made.samples], -1))
+    if backtest:
+        values[:, 1] = batch.raw_target.ravel()
+    return values.reshape(-1, batch.panel.task.n_targets, values.shape[-1])
+
+
+def summed(sums: Sums, parts: Iterable[tuple[Windows, Forecast]]) -> pd.DataFrame:
+    for batch, made in parts:
+        sums.add(batch, addends(batch, made, sums.backtest))
+    return sums.table()

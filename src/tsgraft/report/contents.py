@@ -12,25 +12,29 @@ from matplotlib.figure import Figure
 from tsgraft.data.splits import cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Windows
+from tsgraft.pipeline.effects import Effects, covariate_effects
+from tsgraft.pipeline.misses import EvaluationWithMisses
+from tsgraft.pipeline.overview import Overview
 from tsgraft.pipeline.tables import forecast_table
 from tsgraft.report import accuracy, growth
 from tsgraft.report.fans import MOST_FANS, Fan, fan_ahead, fan_figure, paired
 from tsgraft.report.latents import latent_figure
-from tsgraft.training.evaluation import Evaluation
+from tsgraft.report.total import total_fans
 
 if TYPE_CHECKING:
     from tsgraft.pipeline.forecaster import Forecaster
 
-_WORST = 5
+_WORST, _WORST_DRAWN = 5, 3  # by each score
 
 
 @dataclass
 class Contents:
-    """Nothing here forecasts or talks to other ranks, so rank 0 can use it alone."""
+    """Nothing here talks to other ranks, so rank 0 can use it alone."""
 
     forecaster: "Forecaster"
-    evaluation: Evaluation  # of the test part
+    evaluation: EvaluationWithMisses  # of the test part
     forecast: pd.DataFrame | None
+    overview: Overview | None
     notes: Sequence[str]
 
     @cached_property
@@ -53,12 +57,23 @@ class Contents:
 
     @cached_property
     def worst(self) -> dict[str, pd.DataFrame]:
-        """The series with the largest error, and those with the least coverage."""
-        if self.table.ids is None:
+        """The series with the largest error, and those whose intervals fell shortest."""
+        if self.table.ids is None and self.forecaster.task.n_targets <= MOST_FANS:
             return {}
         scores = self.evaluation.by_series()
-        found = {"error": scores.dropna(subset="wape").nlargest(_WORST, "wape")}
-        return found | ({"coverage": scores.nsmallest(_WORST, "coverage_80")} if self.has_intervals else {})
+        # Channels may lie around zero, where a share of the actuals means nothing.
+        error = "mase" if self.table.ids is None else "wape"
+        narrow = scores[(scores["coverage_80"].round(2) < 0.8) & self.has_intervals]
+        found = {
+            "error": scores.dropna(subset=error).nlargest(_WORST, error),
+            "coverage": narrow.nsmallest(_WORST, "coverage_80"),
+        }
+        return {reason: rows for reason, rows in found.items() if len(rows)}
+
+    @cached_property
+    def effects(self) -> Effects:
+        """Of the weights that make the forecasts to come."""
+        return covariate_effects(self.forecaster.fitted.refitted, self.evaluation.tested_windows)
 
     @property
     def first_window(self) -> Windows:
@@ -89,10 +104,13 @@ class Contents:
 
     @cached_property
     def grown(self) -> growth.Findings | None:
-        return self.forecaster.model.findings.get("mal")
+        """None unless a block was kept."""
+        grown = self.forecaster.model.findings.get("mal")
+        return grown if grown and grown["totals"]["blocks"] else None
 
     def figures(self) -> dict[str, Figure]:
         drawn = {
+            "total": fan_figure(total_fans(self.table, self.overview.by_step)) if self.overview else None,
             "forecast": self._forecast_figure(),
             "test_forecasts": self._test_figure(),
             "worst_series": self._worst_figure(),
@@ -101,7 +119,7 @@ class Contents:
             "reliability": accuracy.reliability_figure(self.details) if self.has_intervals else None,
             "latents": self._latent_figure(),
         }
-        if (grown := self.grown) and grown["totals"]["blocks"]:
+        if grown := self.grown:
             drawn["architecture"] = growth.architecture_figure(grown)
             drawn |= {"masks": growth.mask_figure(grown), "saliency": growth.saliency_figure(grown)}
         return {name: figure for name, figure in drawn.items() if figure is not None}
@@ -121,16 +139,14 @@ class Contents:
         return fan_figure([fan_ahead(self.table, self.forecast, *fan) for fan in choice])
 
     def _worst_figure(self) -> Figure | None:
-        if self.forecast is None:
-            return None
-        targets, ahead = self.forecaster.task.n_targets, {*self.forecast.get("id", ())}
-        reasons: dict[int, str] = {}
+        reasons: dict[int, list[str]] = {}
         for reason, rows in self.worst.items():
-            reasons = dict.fromkeys(rows.index[rows["id"].isin(ahead)][:3], reason) | reasons
-        fans = [
-            fan_ahead(self.table, self.forecast, *divmod(row, targets), reason)
-            for row, reason in reasons.items()
-        ]
+            for place in rows.index[:_WORST_DRAWN]:
+                reasons.setdefault(place, []).append(reason)
+        fans = []
+        for place, own in reasons.items():
+            cutoff, rows = self.evaluation.largest_miss(place)
+            fans.append(Fan(self.table, cutoff, place % self.forecaster.task.n_targets, rows, ", ".join(own)))
         return fan_figure(fans) if fans else None
 
     def _test_figure(self) -> Figure:

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from tsgraft.core.errors import TsgraftError, require
-from tsgraft.core.files import output_path
+from tsgraft.core.files import output_path, write_table
 from tsgraft.pipeline.forecaster import Forecaster, Source
 from tsgraft.pipeline.notes import collected
 from tsgraft.report.contents import Contents
@@ -26,12 +26,16 @@ class ReportingForecaster(Forecaster):
         return self._contents(data, stride, options).figures()
 
     def report(self, path: str | PathLike[str], data: Source = None, stride: int = 1, **options: Any) -> Path:
-        """Backtest, and write the page that `tsgraft train` writes."""
+        """Backtest, and write the page that `tsgraft train` writes, with NAME_scores.csv beside it."""
         reads = [data if isinstance(data, str | PathLike) else None, self.fitted.data_options.get("path")]
         require(
             Path(path).suffix.lower() in (".html", ".htm"), f"The report is a web page: end {path} in .html."
         )
-        write_page(self._contents(data, stride, options), page := output_path(path, reads))
+        page = output_path(path, reads)
+        scores = output_path(page.with_name(f"{page.stem}_scores.csv"), reads)
+        contents = self._contents(data, stride, options)
+        write_table(contents.evaluation.by_series(), scores)
+        write_page(contents, page, scores.name)
         return page
 
     def _contents(self, data: Source, stride: int, options: dict[str, Any]) -> Contents:
@@ -39,7 +43,7 @@ class ReportingForecaster(Forecaster):
         table = windows.panel.table
         try:
             with collected() as notes:
-                forecast = self.predict(table)
+                forecast, overview = self.predict_with_overview(table)
         except TsgraftError as error:
-            return Contents(self, evaluation, None, [*table.notes, f"There is no forecast. {error}"])
-        return Contents(self, evaluation, forecast, [*table.notes, *notes])
+            return Contents(self, evaluation, None, None, [*table.notes, f"There is no forecast. {error}"])
+        return Contents(self, evaluation, forecast, overview, [*table.notes, *notes])

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from tsgraft.core import __version__
 from tsgraft.core.files import replacing
+from tsgraft.pipeline.overview import Overview
 from tsgraft.report.accuracy import (
     best_first,
     channel_coverage,
@@ -26,7 +27,7 @@ from tsgraft.report.verdict import judge
 _LISTED_CHANNELS = 300
 
 
-def write_page(contents: Contents, path: Path) -> None:
+def write_page(contents: Contents, path: Path, scores_file: str) -> None:
     scores, ratios = contents.scores, channel_ratios(contents.details)
     _write(
         path,
@@ -34,6 +35,8 @@ def write_page(contents: Contents, path: Path) -> None:
         title=_title(contents),
         verdict=judge(scores, contents.details, contents.stretches, contents.has_intervals),
         contents=contents,
+        overview=contents.overview,
+        scores_file=scores_file,
         task=contents.forecaster.task,
         ratio=float(error_ratio(scores["test/mse"], scores["test/naive/mse"])),
         ratios=ratios,
@@ -41,19 +44,20 @@ def write_page(contents: Contents, path: Path) -> None:
         coverages=channel_coverage(contents.details),
         channels_ahead=int((ratios < 1).sum()),
         listed_channels=best_first(ratios)[::-1][:_LISTED_CHANNELS],
-        figures={name: Markup(as_svg(figure)) for name, figure in contents.figures().items()},
+        figures=contents.figures(),
         findings=contents.forecaster.model.findings,
         facts=_facts(contents),
     )
 
 
-def write_untested_page(figures: dict[str, Figure], notes: Sequence[str], path: Path) -> None:
-    _write(
-        path, "untested.html", figures=[Markup(as_svg(figure)) for figure in figures.values()], notes=notes
-    )
+def write_untested_page(
+    figures: dict[str, Figure], overview: Overview | None, notes: Sequence[str], path: Path
+) -> None:
+    _write(path, "untested.html", figures, overview=overview, notes=notes)
 
 
-def _write(path: Path, template: str, **values: Any) -> None:
+def _write(path: Path, template: str, figures: dict[str, Figure], **values: Any) -> None:
+    values["figures"] = {name: Markup(as_svg(figure)) for name, figure in figures.items()}
     pages = Environment(
         loader=PackageLoader("tsgraft.report", "templates"),
         autoescape=True,
@@ -62,6 +66,7 @@ def _write(path: Path, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     pages.filters |= {"number": _number, "percent": _percent, "short": shortened}
+    pages.filters |= {"signed": _signed, "label": _label, "listed": _listed}
     with replacing(path) as temporary:
         temporary.write_text(
             pages.get_template(template).render(**values), encoding="utf-8", errors="replace"
@@ -79,6 +84,23 @@ def _percent(value: float | None, decimals: int = 0) -> str:
     if value is None or np.isnan(value):
         return "–"
     return f"{value:.{decimals}%}".replace("-", "−") if value < 10 else "over 10×"
+
+
+def _signed(number: str) -> str:
+    return f"+{number}" if number[0].isdigit() else number.replace("-", "−", number[0] == "-")
+
+
+def _label(value: Any) -> str:
+    """A cell of the user's, among words."""
+    if pd.isna(value) or value == "":
+        return "none"
+    if isinstance(value, float):
+        return _number(value if value % 1 else int(value))
+    return f"“{shortened(value, 40)}”"
+
+
+def _listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(map(shortened, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def _counted(count: int, thing: str) -> str:
@@ -109,14 +131,12 @@ def _facts(contents: Contents) -> dict[str, Any]:
         parts["Training part"] = (table.ticks.min(), fitted.split.val - 1)
         parts["Validation part"] = (fitted.split.val, fitted.split.test - 1)
     parts["Test part"] = (first + 1, last + task.horizon)
-    covariates = [shortened(name) for name in task.schema.past + task.schema.known]
     names = {"MSE": "mse", "MAE": "mae", "pinball": "pinball", "CRPS": "crps", "ECE": "ece"}
     facts = {
         "Model": fitted.recipe["model"]["_target_"].rpartition(".")[2],
         "Backbone": ", ".join(Path(str(options.get("name"))).name for options in fitted.recipe["backbones"]),
         "Context": _counted(task.context, "step"),
-        "Covariates": ", ".join(covariates[:12])
-        + f" and {len(covariates) - 12:,} more" * (len(covariates) > 12),
+        "Covariates": _listed(task.schema.past + task.schema.known + task.schema.static),
         **{name: _span(table.times(np.array(ticks))) for name, ticks in parts.items()},
         "Test scores, standardised": ", ".join(
             f"{name} {_number(contents.scores[f'test/{key}'])}" for name, key in names.items()

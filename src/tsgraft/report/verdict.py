@@ -53,6 +53,9 @@ def judge(scores: dict[str, float], details: dict[str, Any], stretches: int, has
     points, caveats = [skill_point, interval_point], []
     joint = "but" if (skill_point.tone == "good") != (interval_point.tone == "good") else "and"
     headline = f"The model {skill}, {joint} {intervals}."
+    if "test/backbone/mse" in scores:
+        points.insert(1, backbone := _over_backbone(_against(scores, "backbone")))
+        caveats += ["The backbone alone did better."] * (backbone.tone != "good")
     if exceptions := _exceptions(
         details, skill_point.tone != "poor", has_intervals and interval_point.tone != "poor"
     ):
@@ -82,22 +85,32 @@ def _compared(ratio: float) -> str:
     )
 
 
+def _against(scores: dict[str, float], reference: str) -> float:
+    return float(error_ratio(scores["test/mse"], scores[f"test/{reference}/mse"]))
+
+
 def _skill(scores: dict[str, float]) -> tuple[str, Point]:
-    ratio = float(error_ratio(scores["test/mse"], scores["test/naive/mse"]))
-    last = "season" if scores.get("test/seasonal/mse") == scores["test/naive/mse"] else "value"
+    ratio, seasonal = _against(scores, "naive"), scores.get("test/seasonal/mse") == scores["test/naive/mse"]
+    naive, last = ("the seasonal naive forecast", "season") if seasonal else ("the naive forecast", "value")
     text = f"On the test part, its error (RMSE) was {_compared(ratio)} that of repeating the last {last}"
-    if "test/backbone/mse" in scores:
-        text += f", and {_compared(float(error_ratio(scores['test/mse'], scores['test/backbone/mse'])))}"
-        text += " that of the backbone alone"
+    if not seasonal and "test/seasonal/mse" in scores:
+        text += f", and {_compared(_against(scores, 'seasonal'))} that of repeating the last season"
     if ratio > 1 + _TIE:
-        return "lost to the naive forecast", Point("poor", f"{text}.")
+        return f"lost to {naive}", Point("poor", f"{text}.")
     if ratio >= 1 - _TIE:
-        return "did no better than the naive forecast", Point("mixed", f"{text}.")
+        return f"did no better than {naive}", Point("mixed", f"{text}.")
     absolute = float(error_ratio(scores["test/mae"] ** 2, scores["test/naive/mae"] ** 2))
     if absolute > 1 + _TIE:
         text += f". But its mean absolute error was {_compared(absolute)} the naive forecast's."
-        return "beat the naive forecast on large errors only", Point("mixed", text)
-    return "beat the naive forecast", Point("good", f"{text}.")
+        return f"beat {naive} on large errors only", Point("mixed", text)
+    return f"beat {naive}", Point("good", f"{text}.")
+
+
+def _over_backbone(ratio: float) -> Point:
+    text = f"Its error was {_compared(ratio)} that of the backbone alone"
+    if ratio > 1 + _TIE:
+        return Point("mixed", f"{text}, so what was fitted did harm on the test part.")
+    return Point("good", f"{text}." if ratio < 1 - _TIE else f"{text}, so the fit added little.")
 
 
 _NO_INTERVALS = (
