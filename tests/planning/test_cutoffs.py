@@ -2,8 +2,10 @@ import pandas as pd
 import pytest
 
 import tsgraft
+from tests.backbones.tiny import tiny_chronos2
 from tests.series import seasonal
 from tsgraft.backbones.base import Backbone
+from tsgraft.backbones.chronos2 import Chronos2
 
 
 def test_a_backtest_at_cutoffs_is_that_part_of_the_whole(model):
@@ -52,3 +54,27 @@ def test_later_fits_reuse_the_backbones_passes(tiny_backbone, monkeypatch):
         )
         counts.append(sum(seen))
     assert counts[1] < 1.5 * counts[0]
+
+
+def test_later_fits_reuse_the_rootstocks_passes(tmp_path, monkeypatch):
+    monkeypatch.delenv("TSGRAFT_CACHE")
+    tiny_chronos2(tmp_path)
+    grouped, seen = Chronos2._grouped, []
+    monkeypatch.setattr(
+        Chronos2, "_grouped", lambda self, x, *rest: seen.append(len(x)) or grouped(self, x, *rest)
+    )
+    overrides = [
+        "backbone=chronos2",
+        f"backbone.name={tmp_path}",
+        "model.companions=[]",
+        "model.members=[ridge]",
+    ]
+    tables, counts = [], []
+    for windows in 1, 3:
+        seen.clear()
+        tables.append(tsgraft.cross_validate(seasonal(400, 1), *overrides, horizon=6, windows=windows))
+        counts.append(sum(seen))
+    assert counts[1] < 1.5 * counts[0]
+    monkeypatch.setenv("TSGRAFT_CACHE", "off")
+    uncached = tsgraft.cross_validate(seasonal(400, 1), *overrides, horizon=6, windows=3)
+    pd.testing.assert_frame_equal(tables[1], uncached, rtol=1e-3)

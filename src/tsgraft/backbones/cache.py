@@ -55,6 +55,11 @@ def digest(*parts: Any) -> str:
     return state.hexdigest()
 
 
+def unpadded(group: Tensor) -> Tensor:
+    """Series [member, time] from their first value on. The padding depends on the batch, so a key must omit it."""
+    return group[:, int((~group.isnan()).any(0).byte().argmax()) :]
+
+
 def memoised(
     setting: Callable[[], str], inputs: Sequence[tuple[Tensor, ...]], compute: Callable[[list[int]], Any]
 ) -> list[Tensor]:

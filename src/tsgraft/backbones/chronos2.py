@@ -53,7 +53,7 @@ class Chronos2(Backbone):
                 quantiles = self._grouped(series[rows].float(), future[rows].float(), wanted[rows])
             return [*quantiles.split(wanted[rows].sum(1).tolist())]
 
-        inputs = zip(series, future, wanted, strict=True)
+        inputs = zip(map(cache.unpadded, series), future, wanted, strict=True)
         parts = cache.memoised(lambda: self._cache_key(series.device, "grouped"), [*inputs], compute)
         return torch.cat([x.flatten().to(series.device) for x in parts]).view(
             -1, self.horizon, len(self.levels)
