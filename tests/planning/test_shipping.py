@@ -45,3 +45,24 @@ def test_a_copy_of_the_same_weights_stands_in_and_other_weights_do_not(fitted, t
     (copy / "config.json").write_text((copy / "config.json").read_text() + " ")
     with pytest.raises(tsgraft.TsgraftError, match="not known to be this model's"):
         tsgraft.load(tmp_path / "model", backbone=copy)
+
+
+@pytest.mark.hub
+def test_saving_does_not_read_hub_weights_and_still_knows_their_copy(tmp_path, monkeypatch):
+    model = tsgraft.fit(seasonal(), model="identity", horizon=8)
+    (backbone,) = model.fitted.recipe["backbones"]
+    copy = shutil.copytree(
+        checkpoint.Checkpoint.find(backbone["name"], backbone["revision"]).folder, tmp_path / "copy"
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            checkpoint.Checkpoint, "digest", property(lambda _: pytest.fail("the weights were read"))
+        )
+        model.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(
+        tsgraft.load(tmp_path / "model", backbone=copy).predict(seasonal()), model.predict()
+    )
+    with (copy / "model.safetensors").open("ab") as weights:
+        weights.write(b" ")
+    with pytest.raises(tsgraft.TsgraftError, match="not known to be this model's"):
+        tsgraft.load(tmp_path / "model", backbone=copy)
