@@ -1,3 +1,5 @@
+import io
+
 import pandas as pd
 import pytest
 
@@ -30,6 +32,20 @@ def test_a_planners_week(sales, tmp_path, monkeypatch, capsys):
     assert f"item{worst}".startswith(by_series.nlargest(1, "wape")["id"].item())
     assert "repeating the last season" in page
     assert "wape" in capsys.readouterr().out
+
+
+def test_evaluate_gives_the_mase_of_totals(model, sales, tmp_path, capsys):
+    model.save(tmp_path / "model")
+    sales.to_csv(tmp_path / "sales.csv", index=False)
+    line = f"evaluate run={tmp_path / 'model'} data.path={tmp_path / 'sales.csv'} by=[region] cutoffs=[2024-01-10]"
+    main(line.split())
+    printed = pd.read_csv(io.StringIO(capsys.readouterr().out), sep=r"\s+", index_col="region")
+    past = sales[sales["date"] <= "2024-01-10"].groupby(["date", "region"])["units"].sum().unstack()
+    assert printed["mase"].tolist() == pytest.approx(
+        (printed["mae"] / past.diff(7).abs().mean()).tolist(), rel=1e-4
+    )
+    main([*line.split(), "period=horizon"])
+    assert "mase" not in capsys.readouterr().out
 
 
 def test_a_huge_context_is_refused_at_once(capsys):

@@ -36,13 +36,14 @@ def evaluate(arguments: list[str]) -> None:
     import pandas as pd
 
     from tsgraft.core.progress import showing
-    from tsgraft.pipeline.scoring import score
+    from tsgraft.pipeline.scoring import score_backtest
+    from tsgraft.pipeline.totals import Totals
     from tsgraft.report.summary import print_scores
 
-    if config["by"] is not None or config["period"] is not None:
+    if totals := Totals.asked(data, config["by"], config["period"]):
         asked = {key: config[key] for key in ("stride", "quantiles", "cutoffs", "by", "period")}
         tables = [forecaster.backtest(data, **asked)]
-        print(score(tables[0], by=config["by"]).to_string(index=False))
+        print(score_backtest(tables[0], data, totals, totals.by).to_string(index=False))
     else:
         tables = []
         with showing():

@@ -38,13 +38,14 @@ def cross_validate(arguments: list[str]) -> None:
     output = _output(asked.pop("output"), config["data"].get("path"))
     import_named(config.pop("imports"))
 
-    from tsgraft.pipeline import cross_validation, fit, scoring
+    from tsgraft.pipeline import cross_validation, fit, scoring, totals
 
     data = fit.load_data(config)
     for note in data.panel.table.notes:
         print(note, file=sys.stderr)
     table = cross_validation.cross_validate(with_backbones(config), data, **asked)
-    print(scoring.score(table, by="cutoff").dropna(axis=1, how="all").to_string(index=False))
+    summed = totals.Totals.asked(data.panel.table, asked["by"], asked["period"])
+    print(scoring.score_backtest(table, data.panel.table, summed, "cutoff").to_string(index=False))
     if output:
         deliver(table, output)
 

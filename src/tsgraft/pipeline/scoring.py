@@ -12,9 +12,11 @@ from tsgraft.core.files import read_written_table, user_path
 from tsgraft.core.forecast import Forecast
 from tsgraft.data.reading import ReadOptions, read_table
 from tsgraft.data.reading.options import listed
-from tsgraft.data.reading.reader import id_columns
 from tsgraft.data.table import Table
-from tsgraft.metrics.quoted import ratios, terms
+from tsgraft.metrics.quoted import TERMS, ratios, terms
+from tsgraft.pipeline.totals import Totals
+
+_BLOCK_ROWS = 2**15  # whose terms fit the processor's cache
 
 
 def score(forecasts: Any, actuals: Any = None, by: Any = None, **options: Any) -> pd.DataFrame:
@@ -24,65 +26,97 @@ def score(forecasts: Any, actuals: Any = None, by: Any = None, **options: Any) -
     `options` say how to read it; a backtest has its own. MASE needs actuals from before the forecast too.
     """
     is_file = isinstance(forecasts, str | PathLike)
-    made = read_written_table(user_path(forecasts)) if is_file else forecasts
-    made = (made.to_pandas() if hasattr(made, "to_pandas") else made).reset_index(drop=True)
-    columns = sorted((name for name in made if str(name).startswith("0.")), key=float)
-    require(
-        {"time", "channel", "mean"} <= {*made} and columns and len(made),
-        "The forecasts need rows, and the columns time, channel, mean and quantiles, as `predict` gives them.",
-    )
-    series = [name for name in made.columns[: made.columns.get_loc("mean")] if name not in ("time", "until")]
-    made["step"], unit = made.groupby(series, dropna=False).cumcount() + 1, np.full(len(made), np.nan)
+    made = _with_steps(read_written_table(user_path(forecasts)) if is_file else forecasts)
+    unit = np.full(len(made), np.nan)
     if actuals is not None:
         require(
-            {*series} <= {"cutoff", "id", "channel"} and "until" not in made,
+            {*_series_columns(made)} <= {"cutoff", "id", "channel"} and "until" not in made,
             "Totals are scored from a backtest of them, which has their actuals. Leave the actuals out.",
         )
-        made, unit = _with_actuals(made, _read(actuals, made, options))
-    require("actual" in made, "Give the actuals too: these forecasts are not a backtest.")
-    require(made["actual"].notna().any(), "The actuals hold none of the forecasts' times and series.")
-    known = [str(name) for name in made if name not in ("mean", "actual", *columns)]
-    for name in listed(by):
-        require(name in known, unknown(f"by={name} is not a column to group by", str(name), known))
-    mean, quantiles, actual = (
-        torch.tensor(made[name].to_numpy(float)) for name in ("mean", columns, "actual")
+        ReadOptions.require_known(options)
+        at, ids = pd.factorize(made["id"]) if "id" in made else (np.zeros(len(made), int), pd.Index([]))
+        reading = ReadOptions(**{"targets": [*made["channel"].unique()]} | options)
+        table = read_table(actuals, reading, ids={*ids.astype(str)})
+        series = (
+            pd.Index(map(str, table.ids)).get_indexer(ids.astype(str))[at]
+            if table.ids and len(ids)
+            else 0 * at
+        )
+        made["actual"], unit = _looked_up(made, table, series)
+        for name in table.schema.static:
+            assert table.labels is not None
+            made[name] = table.labels[name].reindex(series).array
+    return _scores(made, unit, by)
+
+
+def score_backtest(backtest: pd.DataFrame, table: Table, totals: Totals | None, by: Any) -> pd.DataFrame:
+    """With the MASE that `table`, on which the backtest was made, allows. A sum over a period has none."""
+    made, totals = _with_steps(backtest), totals or Totals(table, None, None)
+    if totals.period:
+        return _scores(made, np.full(len(made), np.nan), by).drop(columns="mase")
+    labels, series = totals.groups[1], np.zeros(len(made), int)
+    if not labels.empty:
+        series = pd.MultiIndex.from_frame(labels).get_indexer(pd.MultiIndex.from_frame(made[[*labels]]))
+    return _scores(made, _looked_up(made, totals.history(), series)[1], by)
+
+
+def _quantile_columns(made: pd.DataFrame) -> list[str]:
+    return sorted((name for name in made if str(name).startswith("0.")), key=float)
+
+
+def _series_columns(made: pd.DataFrame) -> list[str]:
+    return [name for name in made.columns[: made.columns.get_loc("mean")] if name not in ("time", "until")]
+
+
+def _with_steps(forecasts: Any) -> pd.DataFrame:
+    made = (forecasts.to_pandas() if hasattr(forecasts, "to_pandas") else forecasts).reset_index(drop=True)
+    require(
+        {"time", "channel", "mean"} <= {*made} and _quantile_columns(made) and len(made),
+        "The forecasts need rows, and the columns time, channel, mean and quantiles, as `predict` gives them.",
     )
-    found = terms(Forecast(mean, quantiles, tuple(map(float, columns))), actual, torch.tensor(unit))
-    keys = [*dict.fromkeys([*listed(by), *["channel"] * (made["channel"].nunique() > 1)])]
-    groups = [made[name] for name in keys] or np.zeros(len(made))
-    sums = pd.DataFrame(found.numpy()).groupby(groups, dropna=False).sum()
-    return pd.DataFrame(ratios(sums.to_numpy()), sums.index).reset_index(drop=not keys)
+    return made.assign(step=made.groupby(_series_columns(made), dropna=False).cumcount() + 1)
 
 
-def _read(actuals: Any, made: pd.DataFrame, options: dict[str, Any]) -> Table:
-    ReadOptions.require_known(options)
-    options = {"targets": [*made["channel"].unique()]} | options
-    if "id" in made and options.get("id_column") is None:
-        options["id_column"] = id_columns(actuals, ReadOptions(**options), {*made["id"].astype(str)})
-    return read_table(actuals, ReadOptions(**options))
-
-
-def _with_actuals(made: pd.DataFrame, table: Table) -> tuple[pd.DataFrame, np.ndarray]:
-    """Adds the actuals and static columns. Also gives each row's seasonal naive error before its forecast."""
-    times, wanted = table.times(table.ticks), pd.Index(made["time"])
+def _looked_up(made: pd.DataFrame, table: Table, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's actual, and the seasonal naive error before its forecast. An unknown series is -1."""
+    ticks = np.arange(table.ticks.min(), table.ticks.max() + 1)
+    times, (at, wanted) = table.times(ticks), pd.factorize(made["time"], use_na_sentinel=False)
     if isinstance(times, pd.DatetimeIndex):
         wanted = pd.DatetimeIndex(pd.to_datetime(wanted, utc=times.tz is not None, errors="coerce"))
         wanted = wanted.tz_convert(times.tz) if times.tz else wanted
-    own = (
-        pd.Index(map(str, table.ids)).get_indexer(made["id"].astype(str))
-        if table.ids and "id" in made
-        else np.zeros(len(made), int)
+    places, channels = (
+        times.get_indexer(wanted)[at],
+        pd.Index(table.schema.targets).get_indexer(made["channel"]),
     )
-    rows = pd.MultiIndex.from_arrays([table.series, times]).get_indexer(
-        pd.MultiIndex.from_arrays([own, wanted])
+    starts = table.bounds[:-1][series]
+    rows = starts + ticks[places] - table.ticks[starts]
+    found = (
+        (np.minimum(series, np.minimum(places, channels)) >= 0)
+        & (rows >= starts)
+        & (rows < table.bounds[1:][series])
     )
-    channels = pd.Index(table.schema.targets).get_indexer(made["channel"])
-    found = (rows >= 0) & (channels >= 0)
-    cutoffs = rows - made["step"].to_numpy()
-    unit = np.where(
-        found & (cutoffs >= table.bounds[own]), table.seasonal_errors[cutoffs.clip(0), channels], np.nan
-    )
-    for name in table.schema.static:
-        assert table.labels is not None
-        made[name] = table.labels[name].reindex(own).to_numpy()
-    return made.assign(actual=np.where(found, table.values[rows, channels], np.nan)), unit
+    cutoffs = (rows - made["step"].to_numpy()) * found
+    unit = np.where(found & (cutoffs >= starts), table.seasonal_errors[cutoffs.clip(0), channels], np.nan)
+    return np.where(found, table.values[rows * found, channels], np.nan), unit
+
+
+def _scores(made: pd.DataFrame, unit: np.ndarray, by: Any) -> pd.DataFrame:
+    require("actual" in made, "Give the actuals too: these forecasts are not a backtest.")
+    require(made["actual"].notna().any(), "The actuals hold none of the forecasts' times and series.")
+    columns = _quantile_columns(made)
+    known = [str(name) for name in made if name not in ("mean", "actual", *columns)]
+    for name in listed(by):
+        require(name in known, unknown(f"by={name} is not a column to group by", str(name), known))
+    keys = [*dict.fromkeys([*listed(by), *["channel"] * (made["channel"].nunique() > 1)])]
+    groups = made.groupby(keys or np.zeros(len(made)), dropna=False)
+    labels, levels = groups.size().index, tuple(map(float, columns))
+    sums = torch.zeros(len(labels), len(TERMS), dtype=torch.float64)
+    arrays = [made[name].to_numpy(float) for name in ("mean", columns, "actual")] + [
+        unit,
+        groups.ngroup().to_numpy(),
+    ]
+    for mean, quantiles, actual, own, group in zip(
+        *(torch.tensor(x).split(_BLOCK_ROWS) for x in arrays), strict=True
+    ):
+        sums.index_add_(0, group, terms(Forecast(mean, quantiles, levels), actual, own))
+    return pd.DataFrame(ratios(sums.numpy()), labels).reset_index(drop=not keys)

@@ -1,7 +1,7 @@
 """Sums of forecasts over series and over steps. Means add up, and intervals come from sums of joint paths."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from tsgraft.data.windows import Windows
 from tsgraft.pipeline.tables import in_raw_units, with_paths
 
 PATHS = 500
+_MOST_MISSING = 0.1  # of the series at one time; beyond it their sum would mislead
 _PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y", "horizon": None}
 TAKEN = ("cutoff", "time", "until", "channel", "mean", "actual", "sample", "value")
 
@@ -60,6 +61,20 @@ class Totals:
     def channels(self) -> tuple[str, ...]:
         """Without ids, the channels are what there is to add up."""
         return ("total",) if self.by is not None and self.table.labels is None else self.table.schema.targets
+
+    def history(self) -> Table:
+        """Each group's past as one series. It is missing where many of the group's series lack a value."""
+        table, (group, labels) = self.table, self.groups
+        group, values = group[table.series], table.values[:, : len(table.schema.targets)]
+        values = values.sum(1, keepdims=True) if len(self.channels) < values.shape[1] else values
+        spans = pd.Series(table.ticks).groupby(group)
+        first, lengths = spans.min().to_numpy(), (spans.max() - spans.min()).to_numpy() + 1
+        bounds = np.append(0, lengths.cumsum())
+        parts = pd.DataFrame(values).groupby((bounds[:-1] - first)[group] + table.ticks)
+        sums = parts.sum().where(parts.count().ge((1 - _MOST_MISSING) * parts.size(), axis=0))
+        rows, schema = np.arange(bounds[-1]), replace(table.schema, targets=self.channels, past=(), known=())
+        ticks = rows + np.repeat(first - bounds[:-1], lengths)
+        return Table(schema, sums.reindex(rows).to_numpy(), ticks, bounds, stamps=table.stamps, labels=labels)
 
     def periods(self, ticks: np.ndarray) -> np.ndarray:
         """The period of each of these rising ticks, counted from 0."""

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 from matplotlib.figure import Figure
 
 from tsgraft.report.contents import Contents
-from tsgraft.report.fans import chosen_fans, fan_figure
+from tsgraft.report.fans import chosen_fans, fan_figure, total_fans
 from tsgraft.report.page import write_page, write_untested_page
-from tsgraft.report.total import total_fans
 
 if TYPE_CHECKING:
     from tsgraft.pipeline.fit import Outcome

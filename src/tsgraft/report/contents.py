@@ -17,9 +17,8 @@ from tsgraft.pipeline.misses import EvaluationWithMisses
 from tsgraft.pipeline.overview import Overview
 from tsgraft.pipeline.tables import forecast_table
 from tsgraft.report import accuracy, growth
-from tsgraft.report.fans import MOST_FANS, Fan, fan_ahead, fan_figure, paired
+from tsgraft.report.fans import MOST_FANS, Fan, fan_ahead, fan_figure, paired, total_fans
 from tsgraft.report.latents import latent_figure
-from tsgraft.report.total import total_fans
 
 if TYPE_CHECKING:
     from tsgraft.pipeline.forecaster import Forecaster

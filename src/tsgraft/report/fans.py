@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tsgraft.core.errors import require
 from tsgraft.data.table import Table
+from tsgraft.pipeline.totals import Totals
 from tsgraft.report.style import GREEN, GREY, INK, ORANGE, add_legend, panels, shortened, spread, styled
 
 MOST_FANS = 6
@@ -62,6 +63,13 @@ def fan_ahead(table: Table, forecast: pd.DataFrame, series: int, channel: int, r
     if table.ids is not None:
         mine &= forecast["id"] == table.id_labels[series]
     return Fan(table, int(table.bounds[series + 1]) - 1, channel, forecast[mine], remark)
+
+
+def total_fans(table: Table, forecast: pd.DataFrame) -> list[Fan]:
+    """Of all ids together, from the table that `predict(by=[])` returns."""
+    total = Totals(table, [], None).history()
+    channels = range(min(len(total.schema.targets), MOST_FANS))
+    return [fan_ahead(total, forecast, 0, channel, "total") for channel in channels]
 
 
 def chosen_fans(table: Table, forecast: pd.DataFrame, channels: Any = None, ids: Any = None) -> list[Fan]:

@@ -1,5 +1,6 @@
 """Which series each row belongs to, and what holds for a whole series: its id and its static columns."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,19 @@ from tsgraft.data.reading.cells import Cells, as_text, distinct_text, is_text, q
 from tsgraft.data.reading.numbers import filled, read_numbers, spells_number
 from tsgraft.data.reading.options import ReadOptions
 from tsgraft.data.reading.roles import Roles
+
+
+def columns_holding(cells: Cells, ids: Collection[str], taken: list[str]) -> list[str]:
+    """The columns that hold these ids, or their parts."""
+    held = {name: {*distinct_text(column)[1]} for name, column in cells.columns.items() if name not in taken}
+    for parts in [ids], zip(*(key.split(" / ") for key in ids), strict=False):
+        shares = [
+            {name: len(own & part) / len(own | part) for name, own in held.items()}
+            for part in map(set, parts)
+        ]
+        if all(max(share.values(), default=0) for share in shares):
+            return [max(share, key=share.__getitem__) for share in shares]
+    raise TsgraftError("No column of the actuals holds the forecast's ids. Name it with data.id_column.")
 
 
 def read_ids(cells: Cells, names: list[str]) -> tuple[np.ndarray, list[Any] | None]:

@@ -13,10 +13,10 @@ from tsgraft.core.clock import seasons_of, step_of
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
 from tsgraft.data.reading.across import with_times_down
-from tsgraft.data.reading.cells import Cells, distinct_text, from_frame
+from tsgraft.data.reading.cells import Cells, from_frame
 from tsgraft.data.reading.channels import Channels
 from tsgraft.data.reading.files import from_file
-from tsgraft.data.reading.labels import read_ids, read_labels
+from tsgraft.data.reading.labels import columns_holding, read_ids, read_labels
 from tsgraft.data.reading.moments import Moments, read_moments
 from tsgraft.data.reading.options import FILE_OPTIONS, ReadOptions, listed
 from tsgraft.data.reading.roles import Roles
@@ -25,13 +25,20 @@ from tsgraft.data.reading.timeline import Timeline
 from tsgraft.data.table import Table
 
 
-def read_table(source: Any, options: ReadOptions | None = None, schema: Schema | None = None) -> Table:
-    """Read a path or a frame. With `schema`, read it as a saved model expects it."""
+def read_table(
+    source: Any, options: ReadOptions | None = None, schema: Schema | None = None, ids: Collection[str] = ()
+) -> Table:
+    """Read a path or a frame. With `schema`, read it as a saved model expects it.
+
+    Where the options name no id column, `ids` that it holds find it.
+    """
     given = options or ReadOptions()
     options = given.completed_by(schema) if schema else given
     is_path = isinstance(source, str | os.PathLike)
     try:
         cells = from_file(Path(source).expanduser(), options) if is_path else from_frame(source)
+        if ids and options.id_column is None:
+            options = replace(options, id_column=columns_holding(cells, ids, listed(options.targets)))
         return _table(cells, options, schema)
     except TsgraftError as error:
         kept = [name for name in FILE_OPTIONS if getattr(given, name) != getattr(options, name)]
@@ -41,24 +48,6 @@ def read_table(source: Any, options: ReadOptions | None = None, schema: Schema |
         raise TsgraftError(f"{error} The file was read as in the fit, with {settings}.") from error
     except MemoryError:
         raise TsgraftError("The data does not fit in memory. Bring fewer rows or columns.") from None
-
-
-def id_columns(source: Any, options: ReadOptions, ids: Collection[str]) -> list[str]:
-    """The columns that hold these ids, or their parts."""
-    is_path = isinstance(source, str | os.PathLike)
-    cells = from_file(Path(source).expanduser(), options) if is_path else from_frame(source)
-    held = {
-        name: {*distinct_text(column)[1]}
-        for name, column in cells.columns.items()
-        if name not in options.targets
-    }
-    for parts in [ids], zip(*(key.split(" / ") for key in ids), strict=False):
-        shares = [
-            {name: len(own & {*part}) / len(own | {*part}) for name, own in held.items()} for part in parts
-        ]
-        if all(max(share.values(), default=0) for share in shares):
-            return [max(share, key=share.__getitem__) for share in shares]
-    raise TsgraftError("No column of the actuals holds the forecast's ids. Name it with data.id_column.")
 
 
 def _table(cells: Cells, options: ReadOptions, schema: Schema | None) -> Table:
