@@ -35,8 +35,8 @@ def score(forecasts: Any, actuals: Any = None, by: Any = None, **options: Any) -
         )
         ReadOptions.require_known(options)
         at, ids = pd.factorize(made["id"]) if "id" in made else (np.zeros(len(made), int), pd.Index([]))
-        reading = ReadOptions(**{"targets": [*made["channel"].unique()]} | options)
-        table = read_table(actuals, reading, ids={*ids.astype(str)})
+        options = {"targets": [*made["channel"].unique()]} | options
+        table = read_table(actuals, ReadOptions(**options), ids={*ids.astype(str)})
         series = (
             pd.Index(map(str, table.ids)).get_indexer(ids.astype(str))[at]
             if table.ids and len(ids)
