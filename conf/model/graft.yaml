@@ -4,11 +4,12 @@ views: [sqrt]  # of the targets, each a pass of the rootstock: plain or sqrt
 validation_tokens: 14000  # of the rootstock: a third on validation, and the rest on the latest rows
 members: [regressor, theta, damped, ridge, season]  # blended with the other backbones; also last_value
 min_weight: 0.05  # a member that earns less is not run again
+regressors: 3  # networks whose quantiles the regressor averages
 regressor:
-  steps: 1000
-  lr: 0.002
+  steps: 500
+  lr: 0.003
   weight_decay: 0.5
-  check_every: 200
+  check_every: 250
 adapt: [ttm]  # backbones to try an affine adapter on; it costs three forecasts a training series
 descent:
   steps: 120

@@ -53,6 +53,11 @@ class Schema:
         return self.targets + self.past + self.known
 
     @property
+    def naive_lag(self) -> int:
+        """The shortest cycle if that is whole, and else one step: a year is no number of weeks."""
+        return int(self.seasons[0]) if self.seasons and not self.seasons[0] % 1 else 1
+
+    @property
     def calendar_names(self) -> tuple[str, ...]:
         return tuple(f"{wave}(cycle of {season:g})" for season in self.seasons for wave in ("sin", "cos"))
 

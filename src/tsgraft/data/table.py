@@ -76,10 +76,8 @@ class Table:
     @cached_property
     def seasonal_errors(self) -> np.ndarray:
         """[row, target]: the seasonal naive forecast's mean absolute error over the series' rows up to each."""
-        seasons, targets = self.schema.seasons, pd.DataFrame(self.values[:, : len(self.schema.targets)])
-        changes = (
-            targets.groupby(self.series).diff(int(seasons[0]) if seasons and not seasons[0] % 1 else 1).abs()
-        )
+        targets = pd.DataFrame(self.values[:, : len(self.schema.targets)])
+        changes = targets.groupby(self.series).diff(self.schema.naive_lag).abs()
         sums, counts = (part.groupby(self.series).cumsum() for part in (changes.fillna(0), changes.notna()))
         return (sums / counts).to_numpy()
 

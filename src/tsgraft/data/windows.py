@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tsgraft.core.sampling import spread_keys
 from tsgraft.core.task import Task
 from tsgraft.data.launches import find_launches
 from tsgraft.data.scaling import Scaler
@@ -119,8 +120,7 @@ class Windows:
     @property
     def sampling_keys(self) -> np.ndarray:
         """A fixed number in [0, 1) a window, from its time and id; the low ones are evenly spread."""
-        golden_ratio = (5**0.5 - 1) / 2
-        return (self.ticks * golden_ratio + self.panel.scaler.key_offsets[self.series]) % 1
+        return spread_keys(self.ticks, self.panel.scaler.key_offsets[self.series])
 
     @property
     def series(self) -> np.ndarray:
@@ -143,15 +143,13 @@ class Windows:
     @cached_property
     def seasonal_error(self) -> Tensor:
         """[batch, 1, target]: the mean error of the seasonal naive forecast in each series' history, or NaN."""
-        values, seasons = self.history[..., : self.panel.task.n_targets], self.panel.task.schema.seasons
+        values = self.history[..., : self.panel.task.n_targets]
 
         def error(lag: int) -> Tensor:
             size = (values[:, lag:] - values[:, :-lag]).abs().nanmean(1, keepdim=True)
             return size.where(size > 1e-6, torch.nan)
 
-        seasonal = error(
-            int(seasons[0]) if seasons and not seasons[0] % 1 else 1
-        )  # a year is no number of weeks
+        seasonal = error(self.panel.task.schema.naive_lag)
         return seasonal.where(~seasonal.isnan(), error(1)) if seasonal.isnan().any() else seasonal
 
     def earlier(self, first: int, length: int) -> Tensor:

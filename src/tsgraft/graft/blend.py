@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tsgraft.core.sampling import spread_keys
 from tsgraft.data.windows import Windows
 
 JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -37,9 +38,7 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor, wary: bool
         .nan_to_num(1)[..., None, None]
     )
     cells = gaps.isfinite().all(-1).all(-1).nonzero()
-    cells = cells[
-        (torch.arange(len(cells)).double() * (5**0.5 - 1) / 2 % 1 < _MOST_CELLS / max(1, len(cells)))
-    ]
+    cells = cells[spread_keys(np.arange(len(cells))) < _MOST_CELLS / max(1, len(cells))]
     _, step, target = cells.unbind(1)
     gaps = gaps[cells.unbind(1)].float()
     ids = len(windows) / len(np.unique(windows.ticks))

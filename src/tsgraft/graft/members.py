@@ -1,8 +1,7 @@
 """The cheap forecasters that are blended beside the rootstock, and their weights before any validation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -70,15 +69,20 @@ class Smoothed(Model):
             (batch.history[:, -_SMOOTHED_ROWS:, : task.n_targets] - zero).mT.flatten(0, 1).cpu().double()
         )
         amounts = amounts.masked_fill(amounts.abs() < 1e-6 * zero.abs().cpu().reshape(-1, 1), 0)
-        season = task.season if not task.schema.seasons or not task.schema.seasons[0] % 1 else 1
         with np.errstate(all="ignore"):
-            made = torch.from_numpy(self.method(amounts.numpy(), task.horizon, season, LEVELS)).to(zero)
+            made = torch.from_numpy(
+                self.method(amounts.numpy(), task.horizon, task.schema.naive_lag, LEVELS)
+            ).to(zero)
         quantiles = made.unflatten(0, (len(batch), -1)).transpose(1, 2) + zero[..., None]
         return from_quantiles(quantiles.nan_to_num(0, 0, 0), batch)
 
 
 def assemble(
-    task: Task, backbones: Sequence[Backbone], adapt: Sequence[str], wanted: Sequence[str], regressor: Any
+    task: Task,
+    backbones: Sequence[Backbone],
+    adapt: Sequence[str],
+    wanted: Sequence[str],
+    regressor: Callable[[], Model],
 ) -> dict[str, Model]:
     members: dict[str, Model] = {}
     for backbone in backbones:
@@ -87,7 +91,7 @@ def assemble(
     for name in wanted:
         require_choice("model.members", name, MEMBERS)
         if name == "regressor":
-            members[name] = Regressor(task, regressor)
+            members[name] = regressor()
         elif name == "ridge":
             members[name] = LagRidge(task)
         elif name == "last_value":

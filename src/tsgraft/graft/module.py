@@ -22,20 +22,20 @@ from tsgraft.data.splits import cutoffs_between
 from tsgraft.data.windows import Windows
 from tsgraft.graft.blend import JUDGED, blend_weights
 from tsgraft.graft.credit import helpers
-from tsgraft.graft.levels import pinball
 from tsgraft.graft.members import BackboneMember, assemble, prior_weights
 from tsgraft.graft.model import Grafted
-from tsgraft.graft.regressor import BATCH, RegressorStage
+from tsgraft.graft.regressor import BATCH, Regressor, RegressorStage
 from tsgraft.graft.residuals import residual_examples
 from tsgraft.graft.rootstock import Rootstock
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.findings import describe
 from tsgraft.mal.growing import GrowingModule
 from tsgraft.mal.settings import Growth
+from tsgraft.metrics.pinball import pinball
 from tsgraft.training.model import forecast
 from tsgraft.training.stage import ClosedForm, OptimizerSettings, Stage
 
-_REGRESSOR = {"steps": 1000, "lr": 0.002, "weight_decay": 0.5, "check_every": 200}
+_REGRESSOR = {"steps": 500, "lr": 0.003, "weight_decay": 0.5, "check_every": 250}
 _AMPLE = 10  # independent windows, from which adapters and blocks are tried and a costly member may go
 _LEAST_TOKENS = 40  # that a judged series counts as: a few hundred short ones say as much as thousands
 _LEAST_ROWS = 4  # of history, in a window that is judged
@@ -54,6 +54,7 @@ class Graft(GrowingModule):
         members: Sequence[str] = ("regressor", "theta", "damped", "ridge", "season"),
         adapt: Sequence[str] = ("ttm",),
         regressor: Mapping[str, Any] | None = None,
+        regressors: int = 3,
         descent: Mapping[str, Any] | None = None,
         validation_tokens: int = 14_000,
         folds: int = 3,
@@ -66,6 +67,7 @@ class Graft(GrowingModule):
         **training: Any,
     ) -> None:
         require_counts("model.", 2, folds=folds, validation_tokens=validation_tokens)
+        require_counts("model.", regressors=regressors)
         settings = {"folds": folds, "likelihood": "pinball", "output": "gradient", **(growth or {})}
         super().__init__(task, Growth.of(settings), refit, **training)
         require_choice("model.growth.likelihood", self.growth.likelihood, ("pinball", "gaussian"))
@@ -80,7 +82,13 @@ class Graft(GrowingModule):
         root = next(
             (b for b in backbones if isinstance(b, Chronos2) and views and b.label not in adapt), None
         )
-        cheap = assemble(task, [b for b in backbones if b is not root], adapt, members, scaled)
+        cheap = assemble(
+            task,
+            [b for b in backbones if b is not root],
+            adapt,
+            members,
+            partial(Regressor, task, scaled, regressors),
+        )
         require(cheap, "The graft needs a member beside its rootstock: see model.members.")
         blocks = {"lags": 2, "outputs": 3 if self.growth.likelihood == "pinball" else 1, **(network or {})}
         self.model = Grafted(task, Rootstock(task, root, views) if root else None, cheap, leads, **blocks)

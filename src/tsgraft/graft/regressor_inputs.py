@@ -166,12 +166,19 @@ class RegressorInputs(nn.Module):
         """What all targets of a window see: covariates, each other where they are few, and the calendar."""
         task, season, horizon = self.task, self.seasons[0], self.task.horizon
         known, ahead = min(len(task.schema.known), _MOST_COVARIATES), torch.arange(horizon)
-        first = 0 if 1 < task.n_targets <= _MOST_JOINT_TARGETS else task.n_targets
-        recent = batch.history[:, -max(4 * season, self.seasons[-1]) :, first:].clamp(-6, 6)
-        others = _Past(self._rows(recent[..., -2 * _MOST_COVARIATES :]))
-        window = others.mean(0, torch.tensor([1, max(season // 6, 2), season, 4 * season])).reshape(
-            len(batch), -1
+        joint = task.n_targets if 1 < task.n_targets <= _MOST_JOINT_TARGETS else 0
+        recent = batch.history[:, -max(4 * season, self.seasons[-1]) :]
+        targets, recent = (
+            recent[..., :joint],
+            recent[..., task.n_targets :][..., -2 * _MOST_COVARIATES :].clamp(-6, 6),
         )
+        others = _Past(self._rows(torch.cat([targets, recent], -1)))
+        means = others.mean(0, torch.tensor([1, max(season // 6, 2), season, 4 * season])).unflatten(
+            0, (len(batch), -1)
+        )
+        # A target's level may drift far from all that training saw, so only its moves count.
+        means[:, :joint] -= means[:, :joint, -1:].clone()
+        window = means.flatten(1)
         steps = []
         if known:
             path = torch.cat([recent[..., -known:], batch.known[..., -known:].clamp(-6, 6)], 1)

@@ -10,6 +10,7 @@ from torch import Tensor
 from tsgraft.backbones.chronos2 import Chronos2
 from tsgraft.core.errors import require_choice
 from tsgraft.core.forecast import Forecast
+from tsgraft.core.sampling import spread_keys
 from tsgraft.core.task import Task
 from tsgraft.data.windows import Windows
 from tsgraft.graft.levels import LEVELS, from_quantiles
@@ -57,9 +58,8 @@ class Rootstock(Model):
 
         A target counts as at least `least` tokens.
         """
-        golden_ratio = (5**0.5 - 1) / 2
         ticks, run = windows.ticks, windows.series // self.company
-        order = np.lexsort((run * golden_ratio % 1, ticks * golden_ratio % 1, ticks < ticks.max(initial=0)))
+        order = np.lexsort((spread_keys(run), spread_keys(ticks), ticks < ticks.max(initial=0)))
         count = max(
             1,
             np.searchsorted(

@@ -8,6 +8,7 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from tsgraft.core.forecast import DECILES, Forecast
+from tsgraft.metrics.pinball import pinball
 
 _RATIOS = {
     "wape": ("absolute", "size"),
@@ -34,7 +35,7 @@ def terms(made: Forecast, actual: Tensor, unit: Tensor) -> Tensor:
         "values": torch.ones_like(actual),
         "scaled": (error / unit).where(unit > 0, 0),
         "with_unit": (unit > 0).expand_as(actual),
-        "loss": 2 * (over.relu() - over.new_tensor(DECILES) * over).mean(-1),
+        "loss": pinball(made.at(DECILES), actual, DECILES),
         "covered": (over[..., 0] <= slack) & (over[..., -1] >= -slack),
     }
     return torch.stack([found[term].to(actual) for term in TERMS], -1).masked_fill_(

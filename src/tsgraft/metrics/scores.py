@@ -8,6 +8,7 @@ from torchmetrics import Metric
 
 from tsgraft.core.forecast import DECILES, SCORED_LEVELS, Forecast
 from tsgraft.data.missing import errors
+from tsgraft.metrics.pinball import pinball
 
 By = Literal["all", "step", "channel"]
 _DECILE_COLUMNS = slice(1, None, 2)  # of SCORED_LEVELS
@@ -168,9 +169,11 @@ class CheckScores(Metric):
 
     def update(self, forecast: Forecast, target: Tensor) -> None:
         levels = (0.5,) if forecast.quantiles is None else DECILES
-        over = errors(forecast.at(levels), target[..., None])
-        pinball = 2 * (over.relu() - over.new_tensor(levels) * over).mean(-1)
-        sums = errors(forecast.mean, target).square(), pinball, ~target.isnan()
+        sums = (
+            errors(forecast.mean, target).square(),
+            pinball(forecast.at(levels), target, levels),
+            ~target.isnan(),
+        )
         self.sums = self.sums + torch.stack([part.sum().float() for part in sums])
         self.windows = self.windows + len(target)
 
