@@ -14,7 +14,8 @@ from tsgraft.core.forecast import Forecast
 from tsgraft.data.missing import errors
 from tsgraft.data.windows import Windows
 
-_SHORTEST_MEMORY = 104
+_SHORTEST_MEMORY = 104  # for a conformal distribution
+_SHORTEST_CORRECTION = 12  # for the corrections to a model's own quantiles
 _UPDATES_PER_MEMORY = 64
 # Added to each band, in typical errors. A flat stretch must not make a band of no width, and the larger
 # floors flatten a band that does not tell large errors from small, if they fit validation clearly better.
@@ -110,7 +111,7 @@ class Calibrator(FittedBuffers):
     @property
     def memory(self) -> int:
         """How many recorded errors stand behind each step's quantiles."""
-        return self._memory or max(len(self.scores), _SHORTEST_MEMORY)
+        return self._memory or max(len(self.scores), _SHORTEST_CORRECTION if self.trust else _SHORTEST_MEMORY)
 
     def is_recorded(self, windows: Windows) -> np.ndarray:
         share = np.int64(self.share.item()).view(np.float64)

@@ -20,7 +20,8 @@ _STEPS_A_GROUP = 6  # neighbouring steps say much the same, so no more are read
 _PRIOR_ERRORS = 8
 _WIDENING = 0.75
 _INNER = slice(LEVELS.index(0.1), LEVELS.index(0.9) + 1)
-_SHAPE_VARIANCE = 0.7  # of a normal sample's quantiles about their mean, times its size
+# The squares that chance explains, on one independent period.
+_SHIFT_VARIANCE, _WIDENING_VARIANCE, _NARROWING_VARIANCE = 0.1, 0.35, 0.035
 _FACTORS = 48
 
 
@@ -103,32 +104,46 @@ def estimated(scores: np.ndarray, evidence: Evidence, trust: int) -> Tensor:
 def _moved(scores: np.ndarray, periods: float, breadth: float, trust: int) -> np.ndarray:
     """The normal's quantiles, moved as far as all channels together show, and then as far as each does."""
     seen = ~np.isnan(scores).all(1, keepdims=True)
-    together = _conformal(scores.ravel()[None, :: 1 + scores.size // 2**16])
-    shared = _KNOTS.numpy() + _beyond_chance(
-        together - _KNOTS.numpy(), periods, breadth * max(1, seen.sum()), trust
-    )
-    return shared + seen * _beyond_chance(_conformal(scores) - shared, periods, breadth, trust)
+    together = scores.T.ravel()[None, :: 1 + scores.size // 2**16]
+    shared = _toward(together, _KNOTS.numpy(), periods, breadth * max(1, seen.sum()), trust)
+    return np.where(seen, _toward(scores, shared, periods, breadth, trust), shared)
 
 
-def _beyond_chance(departure: np.ndarray, periods: float, breadth: float, trust: int) -> np.ndarray:
-    """James-Stein shrinkage of quantiles' departures [channel, level]: of their shift, and of what else they show.
+def _toward(scores: np.ndarray, start: np.ndarray, periods: float, breadth: float, trust: int) -> np.ndarray:
+    """Move quantiles toward those of the scores [channel, time], by James-Stein shrinkage of shift, width and shape.
 
-    One shock moves all series at once, so their number says nothing of a shift, and little of the shape.
+    One shock moves all series at once, so their number says nothing of a shift, and little of the rest. A shift or
+    a widening counts only as far as both the earlier and the later half of the scores show it.
     """
-    shift, independent = departure[:, _INNER].mean(1, keepdims=True), periods * breadth**0.25
+    knots, independent = _KNOTS.numpy(), periods * breadth**0.25
     # Many periods leave little noise to guard against, unless the quantiles were sound to begin with.
-    parts, caution = [], trust**2 if trust > 1 else min(1, _PRIOR_ERRORS / periods)
-    for part, variance in (
-        (shift, caution / periods),
-        (departure - shift, caution * _SHAPE_VARIANCE / independent),
-    ):
-        size = np.mean(part[:, _INNER] ** 2 if part.shape[1] > 1 else part**2, 1, keepdims=True)
-        parts.append(part * np.clip(1 - variance / (size + 1e-30), 0, 1))
+    caution = trust**2 if trust > 1 else min(1, _PRIOR_ERRORS / periods)
+    middle = scores.shape[1] // 2
+    parts = scores, scores[:, : max(1, middle)], scores[:, middle:]
+    departures = np.stack([_conformal(part) - start for part in parts])
+    shifts = departures[..., _INNER].mean(-1, keepdims=True)
+    slopes = departures[..., _INNER] @ knots[_INNER, None] / np.square(knots[_INNER]).sum()
+    shape = departures[0] - shifts[0] - slopes[0] * knots
+
+    shift = np.clip(0, shifts[1:].min(0), shifts[1:].max(0))
+    shift *= _beyond_chance(shift**2, caution * _SHIFT_VARIANCE / periods)
+    growths = np.hypot(1 + slopes, shifts - shift) - 1  # a shift that is not followed is error too
+    growth = np.minimum(growths[0], growths[1:].min(0).clip(min=0))
+    # Shocks make errors look large for a while, and nothing makes them look small.
+    growth *= _beyond_chance(
+        growth**2, np.where(growth > 0, caution * _WIDENING_VARIANCE, _NARROWING_VARIANCE) / independent
+    )
+    shape *= _beyond_chance(np.square(shape[:, _INNER]).mean(1, keepdims=True), caution / independent)
     # Few errors say nothing of the far tails, which therefore move as the levels next to them do.
-    moved = parts[0] + parts[1]
-    reach = np.clip(1 / independent, LEVELS[0], 0.1) - 1e-9
-    first = int(np.searchsorted(LEVELS, reach))
-    return moved[:, np.arange(len(LEVELS)).clip(first, len(LEVELS) - 1 - first)]
+    first = int(np.searchsorted(LEVELS, np.clip(1 / independent, LEVELS[0], 0.1) - 1e-9))
+    return (
+        start
+        + (shift + growth * knots + shape)[:, np.arange(len(LEVELS)).clip(first, len(LEVELS) - 1 - first)]
+    )
+
+
+def _beyond_chance(square: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
+    return np.clip(1 - variance / (square + 1e-30), 0, 1)
 
 
 def _steadied(scores: np.ndarray, independent: float) -> np.ndarray:
