@@ -33,12 +33,13 @@ def check(table, times, ids=("A 1", "B 2", "C 3")):
             (DAYS.strftime(form), DAYS)
             for form in ["%m/%d/%y", "%d.%m.%Y", "%Y%m%d", "%d-%b-%y", "X%m.%d.%y"]
         ),
-        *((MONTHS.strftime(form), MONTHS) for form in ["%Y-%m", "%b-%y", "%B %Y", "%YM%m", "%Y%m"]),
+        *((MONTHS.strftime(form), MONTHS) for form in ["%Y-%m", "%b-%y", "%B %Y", "%YM%m", "%Y%m", "%Y.%m"]),
         *(
             ([form.format(year) for year in YEARS], YEARS)
-            for form in ["{}", "Y{}", "{0} [YR{0}]", "sales_{}"]
+            for form in ["{}", "Y{}", "{0} [YR{0}]", "sales_{}", "POP{}", "{} Population", "{}.0"]
         ),
         ([*YEARS[:-1], "2010*"], YEARS),
+        *((MONTHS.strftime(form), MONTHS) for form in ["Sales %b %Y", "%b-%y Actual"]),
         (DAYS, DAYS),
         (range(44197, 44217), DAYS),
         (range(1, 21), range(1, 21)),
@@ -80,6 +81,21 @@ def test_what_names_the_rows(read):
     table = read(across(DAYS).to_csv(index=False), static_covariates="Lat")
     assert table.labels.to_dict("list") == {"Region": ["A 1", "B 2", "C 3"], "Lat": [1.5, 2.5, 3.5]}
     assert read(across(DAYS)[:1].iloc[:, 2:]).values.ravel().tolist() == VALUES[0].tolist()
+
+
+def test_a_first_id_without_the_digits_of_the_others_is_no_header(read):
+    ids = ("Aachen", "B 2", "C 3")
+    check(read(across(DAYS, Region=ids).to_csv(index=False)), DAYS, ids)
+    table = read("shop,units\nAachen,5\n" + "B 2,6\n" * 9, id_column="shop")
+    assert (table.ids, table.values[0, 0]) == (ids[:2], 5)
+
+
+def test_times_across_with_a_title_and_units_a_total_or_the_names_last(read):
+    frame, title = across(YEARS).drop(columns="Lat"), "Updated,2024-03-01\n\n"
+    header, *rows = frame.to_csv(index=False).splitlines(keepends=True)
+    check(read(title + header + "-," * 20 + "-\n" + "".join(rows)), YEARS)
+    check(read(title + header + "".join(rows) + "Total" + ",7" * 20 + "\n"), YEARS)
+    check(read(title + frame.iloc[:, ::-1].to_csv(index=False)), YEARS)
 
 
 def test_a_later_file_may_run_across_or_down(read):
@@ -145,7 +161,7 @@ def test_a_header_of_several_rows(header, names, read):
 
 def test_stray_cells_without_a_name_are_left_out(clean, read, assert_clean):
     text = clean.assign(**{"": [None] * 3 + [17] + [None] * 56}).to_csv(index=False)
-    for source in text, text + ",,,4\n", pd.read_csv(StringIO(text)):
+    for source in text, text + ",,,4\n", text.replace(",", ", "), pd.read_csv(StringIO(text)):
         assert_clean(table := read(source))
         assert "has no name" in str(table.notes)
     assert read(clean.assign(**{"": 5}).to_csv(index=False)).values.shape == (60, 3)

@@ -12,12 +12,17 @@ def column(*cells):
     return "t;x\n" + "".join(f"{step};{cell}\n" for step, cell in enumerate(cells))
 
 
-@pytest.mark.parametrize("mark", ["*", "***", "****.*", "####", "---", ":", "x", "[c]", "(D)", "n.d.", "N/A"])
+@pytest.mark.parametrize(
+    "mark",
+    ["*", "***", "****.*", "####", "---", ":", "x", "[c]", "(D)", "n.d.", "N/A", "#NAME?", "no data", ": c"],
+)
 def test_marks_for_a_missing_cell(mark, read):
     np.testing.assert_array_equal(read(column(mark, 1, mark, "2*")).values.ravel(), [1, np.nan, 2])
 
 
-@pytest.mark.parametrize("code", ["-9999", "-999", "-99", "-99.9", "-999.99", "-9999.0", "-32768"])
+@pytest.mark.parametrize(
+    "code", ["-9999", "-999", "-99", "-99.9", "-999.99", "-9999.0", "-32768", "-9998", "-6999", "-1e+34"]
+)
 def test_a_code_far_below_the_rest_is_missing(code, read):
     text = column(1, code, *HEAT)
     table = read(text)
@@ -26,6 +31,16 @@ def test_a_code_far_below_the_rest_is_missing(code, read):
     assert np.isnan(read(column(-90, code, 5000), saved(table)).values[1, 0])
     real = read(text, missing_codes=False)
     assert real.values[1, 0] == read(text, saved(real)).values[1, 0] == float(code)
+
+
+@pytest.mark.parametrize("cell", ["11 p", "11 (e)", "11[1]", "11†"])
+def test_a_flag_after_a_number(cell, read):
+    assert read(column(1, cell, 3)).values.ravel().tolist() == [1, 11, 3]
+
+
+def test_digits_of_another_script_are_refused_by_their_row(read):
+    with pytest.raises(TsgraftError, match="Row 3 has '３０'"):
+        read(column(1, "３０", 3))
 
 
 def test_two_codes_in_single_precision(read):

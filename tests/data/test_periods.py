@@ -31,7 +31,8 @@ def check(read, text, times, **options):
 @pytest.mark.parametrize(
     "form",
     ["{q}-{y}", "{y}-{q}", "{y}.{q}", "{q}/{y}", "{y}0{q}", "{y}-0{q}", "{y}{q}", "{y}:{q}",
-     "{y} {roman}", "{roman}-{y}", "T{q} {y}", "{y}K{q}", "{q}Q{yy}", "Q{q}'{yy}", "{y} Qtr {q}", "{q}. Quartal {y}"],
+     "{y} {roman}", "{roman}-{y}", "T{q} {y}", "{y}K{q}", "{q}Q{yy}", "Q{q}'{yy}", "{y} Qtr {q}", "{q}. Quartal {y}",
+     "Q{q}{y}", "{y} {q}Q", "Q{q} of {y}", "{y} Q{q} (p)"],
 )  # fmt: skip
 def test_quarters(form, name, read):
     roman = ["", "I", "II", "III", "IV"]
@@ -41,7 +42,7 @@ def test_quarters(form, name, read):
 
 @pytest.mark.parametrize("name", ["week", "date"])
 @pytest.mark.parametrize(
-    "form", ["%G%V", "%G-%V", "%V/%G", "%G.%V", "%G_%V", "%Gw%V", "KW %V %G", "Week %V, %G"]
+    "form", ["%G%V", "%G-%V", "%V/%G", "%G.%V", "%G_%V", "%Gw%V", "KW %V %G", "Week %V, %G", "%V%G"]
 )
 def test_weeks(form, name, read):
     check(read, file(**{name: WEEKS.strftime(form)}), WEEKS)
@@ -68,6 +69,18 @@ def test_other_parts_of_a_year(read):
     check(read, file(year=[2014] * 3 + [2015] * 2, week=[51, 52, 53, 1, 2]), sundays)
 
 
+def test_a_year_beside_its_period(read):
+    check(read, file(Year=QUARTERS.year, Period=[f"Q0{time.quarter}" for time in QUARTERS]), QUARTERS)
+    check(read, file(Year=MONTHS.year, Period=MONTHS.strftime("M%m")), MONTHS)
+    once = [f"{time.year}" * (time.quarter == 1) for time in QUARTERS]
+    table = read(file(Year=once, Quarter=QUARTERS.quarter))
+    assert list(table.times(table.ticks)) == list(QUARTERS)
+
+
+def test_weeks_as_a_spreadsheets_day_numbers(read):
+    check(read, file(Week=(WEEKS - pd.Timestamp("1899-12-30")).days), WEEKS)
+
+
 def test_the_first_four_months_of_each_year(read):
     cells = [f"{year}-0{month}" for year in (2020, 2021) for month in (1, 2, 3, 4)]
     assert "data.year_part" in read(file(date=cells)).notes[0]
@@ -87,6 +100,11 @@ def test_the_first_four_months_of_each_year(read):
         (HOURS, "{0:%Y-%m-%d %H:%M}-{1:%H:%M}"),
         (HOURS, "{0:%m/%d/%Y %I:%M %p} to {1:%m/%d/%Y %I:%M %p}"),
         (HOURS, "{0:%d.%m.%Y - %H:%M}"),
+        (HOURS, "[{0:%Y-%m-%d %H:%M}, {1:%Y-%m-%d %H:%M})"),
+        (HOURS, "{0:%Y-%m-%d %H:%M} -> {1:%Y-%m-%d %H:%M}"),
+        (WEEKS, "from {0:%Y-%m-%d} through {1:%Y-%m-%d}"),
+        (WEEKS, "{0:%d %b %y} - {1:%d %b %y}"),
+        (WEEKS, "Week of {0:%b %d, %Y}"),
         (WEEKS, "{0:%Y-%m-%d}/{1:%Y-%m-%d}"),
         (WEEKS, "{0:%d.%m.%Y}-{1:%d.%m.%Y}"),
         (WEEKS, "{0:%b %d, %Y} to {1:%b %d, %Y}"),
@@ -101,6 +119,8 @@ def test_a_range_is_read_as_its_start(times, form, read):
 def test_other_ranges(read):
     clocks = [f"{time:%H:%M} - {time + HOURS.freq:%H:%M}" for time in HOURS]
     check(read, file(Date=HOURS.strftime("%d.%m.%Y"), Time=clocks), HOURS)
+    check(read, file(Datum=HOURS.strftime("%d.%m.%Y"), von=HOURS.strftime("%H:%M")), HOURS)
+    check(read, file(end=HOURS + HOURS.freq, start=HOURS), HOURS)
     spans = [f"{time:%b}-{time + pd.DateOffset(months=2):%b %Y}" for time in QUARTERS]
     check(read, file(period=spans), QUARTERS)
 
@@ -127,6 +147,7 @@ FRACTION = (MONTHS.year + (MONTHS.month - 0.5) / 12).round(4)
     [
         {"year": MONTHS.year, "month": MONTHS.month, "decimal date": FRACTION},
         {"Yr": MONTHS.year, "Mn": MONTHS.month, "decimal": FRACTION},
+        {"date": MONTHS, "serial": (MONTHS - pd.Timestamp("1899-12-16")).days},
         {"time": FRACTION, "Jahr": MONTHS.year, "Monat": MONTHS.month},
         {"year_frac": FRACTION, "Year": MONTHS.year, "Month": MONTHS.strftime("%b")},
         {"date": MONTHS, "year": MONTHS.year, "month": MONTHS.month, "day_of_week": MONTHS.day_of_week},

@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 
 from tsgraft.core.errors import TsgraftError
-from tsgraft.data.reading.limits import require_within_limits
 
 _STRAY_SHARE = 0.2
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\u2060\u00ad"))
@@ -25,9 +24,7 @@ class Cells:
     labels: set[str] = field(default_factory=set)  # columns that were a frame's index
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
-    own: dict[str, Any] = field(
-        default_factory=dict
-    )  # a frame's arrays in their own types, indexed by `rows`
+    own: dict[str, Any] = field(default_factory=dict)  # a frame's arrays as they were, indexed by `rows`
     across: str | None = None  # the column that holds what were the times across the top
     faults: dict[int, str] = field(default_factory=dict)  # the refusal for each row that must be left out
 
@@ -51,7 +48,7 @@ class Cells:
     def drop_strays(self, unnamed: Iterable[str]) -> None:
         """Leave out those of the columns without a name that are nearly empty."""
         for name in unnamed:
-            filled = self.columns[name].notna()
+            filled = as_text(self.columns[name]).notna()
             if 0 < filled.sum() <= max(1, _STRAY_SHARE * len(filled)) < len(filled):
                 self.notes.append(f"{self.quote(name, filled.argmax())}, which has no name and was left out.")
                 del self.columns[name]
@@ -126,6 +123,11 @@ def distinct_text(column: pd.Index) -> tuple[np.ndarray, pd.Index]:
     return at, text
 
 
+def tidy_text(column: pd.Index) -> pd.Index:
+    at, text = distinct_text(column)
+    return text[at]
+
+
 def cast_all(text: pa.Array, kind: pa.DataType) -> np.ndarray | None:
     """The text as numbers or times, if every cell is in the standard spelling."""
     try:
@@ -139,49 +141,3 @@ def sample_of(column: pd.Index, size: int = 200) -> pd.Index:
     """Filled cells from all along a column, as text."""
     filled = np.flatnonzero(column.notna())
     return as_text(column[filled[:: max(1, len(filled) // size) | 1]]).dropna()
-
-
-def from_frame(frame: Any) -> Cells:
-    """Rows are numbered from 0, as `iloc` numbers them."""
-    if type(frame).__module__.startswith("polars"):
-        frame = frame.to_frame() if hasattr(frame, "to_frame") else frame
-        frame = frame.lazy().collect().to_arrow()
-    if isinstance(frame, pa.Table):
-        require_within_limits(*frame.shape)
-        frame = frame.to_pandas(date_as_object=False)
-    if isinstance(frame, pd.Series):
-        frame = frame.to_frame("value" if frame.name is None else frame.name)
-    if not isinstance(frame, pd.DataFrame):
-        raise TsgraftError(f"Expected a pandas or polars frame, not {type(frame).__name__}.")
-    require_within_limits(*frame.shape)
-    cells = Cells({}, np.arange(len(frame)))
-    for level, name in enumerate(frame.index.names):
-        index = frame.index.get_level_values(level)
-        if name is None and frame.index.nlevels == 1 and index.dtype.kind in "iuf":
-            continue
-        if name is None or name not in frame.columns:
-            dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
-            unnamed = "time" if dated and "time" not in frame.columns else f"index {level}"
-            name = cells.add(unnamed if name is None else name, _plain(index))
-            cells.labels.add(name)
-            cells.own[name] = index.array
-    for name, column in frame.items():
-        floats = isinstance(column.dtype, np.dtype) and column.dtype.kind == "f"
-        plain = pd.Index(column.to_numpy(float), copy=False) if floats else _plain(pd.Index(column))
-        cells.own[cells.add(name, plain)] = column.array
-    cells.drop_strays([name for name in cells.columns if name.startswith("Unnamed: ")])
-    return cells
-
-
-def _plain(column: pd.Index) -> pd.Index:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = pd.Index(np.asarray(column))
-    if isinstance(column, pd.PeriodIndex):
-        return column.to_timestamp()
-    if isinstance(column, pd.TimedeltaIndex):
-        return column.total_seconds()
-    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
-        return pd.DatetimeIndex(pa.array(column).to_pandas(date_as_object=False))
-    if isinstance(column, pd.DatetimeIndex) or column.dtype.kind in "iufb":
-        return column
-    return column.astype("str")

@@ -81,9 +81,8 @@ class Channels:
         return missing
 
     def _drop_blank_rows(self) -> None:
-        if (keys := self.roles.time or self.roles.ids) and (
-            blank := self._all_missing(list(self.columns))
-        ).any():
+        keys, blank = self.roles.time or self.roles.ids, self._all_missing(list(self.columns))
+        if keys and blank.any():
             blank &= as_text(self.cells.columns[keys[0]]).isna()
             self.cells.drop(blank)
             self.columns = {name: values[~blank] for name, values in self.columns.items()}
@@ -101,8 +100,7 @@ class Channels:
         for name in empty:
             if name in self.roles.named:
                 raise TsgraftError(
-                    f"The column {name!r} is empty. Leave it out of data.targets and the covariates, "
-                    "or fill it in."
+                    f"The column {name!r} is empty. Leave it out of data.targets and the covariates, or fill it in."
                 )
             del self.columns[name]
         for reason, names in ("they are empty", empty), ("they hold text or labels", unfit):

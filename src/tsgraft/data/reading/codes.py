@@ -1,6 +1,7 @@
 """Numbers that stand for "no value", such as -9999."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -8,7 +9,10 @@ from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.cells import Cells
 
 # 99.99 is left out, as it is so often a price.
-_CODE = re.compile(r"-(99+(\.9+)?|8888+|7777+|3276[78])|999+(\.9|\.9{3,})?|9999+\.99|32767|65535")
+_CODE = re.compile(
+    r"-(99+(\.9+)?|999+[78]|888+|777+|6999|3276[78])|999+(\.9|\.9{3,})?|9999+\.99|32767|65535"
+    r"|-?(2\.147484e\+09|1e\+20|[\d.]+e\+3\d)"  # the ends of 32 bits, and the fill values of scientific formats
+)
 _FAR_ABOVE = 5  # times the largest other value
 
 
@@ -51,6 +55,6 @@ def without_codes(cells: Cells, name: str, values: np.ndarray, codes: tuple[floa
     return np.where(coded, np.nan, values)
 
 
-def is_among(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
+def is_among(values: np.ndarray, codes: Collection[float]) -> np.ndarray:
     """Also where a code such as -99.9 has been through single precision."""
     return np.isin(values, [*codes, *np.array(codes, np.float32)])

@@ -1,5 +1,6 @@
 """Dates in text, in any usual spelling."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ _ZONE = rf"(?:utc|gmt)? ?[-+]\d\d?(?::?\d\d)?|{'|'.join(_ZONE_HOURS)}"
 _PARTS = rf"^(?P<day>.*?)(?:(?:t|[ ,_]+(?:at )?)(?P<clock>{CLOCK}) ?(?P<zone>{_ZONE})?)?$"
 _RESPELLINGS = (
     (r"\s+|[\x{a0}\x{202f}]", " "),
+    (r"^(week (of|ending|ended|beginning|starting|commencing)|w/[ce]):? ", ""),
     (r"^(\d{8})[t _]?(\d\d)$", r"\1 \2:00"),
     (r"^(\d{8})[t _]?(\d\d)(\d\d)(z?)$", r"\1 \2:\3\4"),
     (r"^(\d{8})[t _]?(\d\d)(\d\d)(\d\d)(z|[-+]\d+)?$", r"\1 \2:\3:\4\5"),
@@ -61,7 +63,7 @@ _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %
 _RARER_FORMATS = ("%d %b %y", "%b %d %y", "%b %y", "%G w %V %u")
 _ORDERED_FORMATS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
-_LAST_SHORT_YEAR = 2049  # so 50 is 1950
+LAST_SHORT_YEAR = 2049  # so 50 is 1950
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ class Readings:
 
     by_order: dict[str | None, np.ndarray]
     offsets: np.ndarray | None = None  # from UTC, NaT where none is written
+
+    @property
+    def unread(self) -> dict[str | None, int]:
+        return {order: int(np.isnat(times).sum()) for order, times in self.by_order.items()}
 
 
 def read_dates(text: pd.Index, date_format: str | None = None) -> Readings:
@@ -96,6 +102,10 @@ def read_dates(text: pd.Index, date_format: str | None = None) -> Readings:
     return Readings({order: reading[day_at] + time_of_day for order, reading in ordered.items()}, offsets)
 
 
+def is_month(name: str) -> bool:
+    return bool(re.fullmatch(rf"({MONTH_NAME})\.?", name.lower().translate(str.maketrans("äéû", "aeu"))))
+
+
 def evenness(times: np.ndarray) -> float:
     """The share of the periods between the first time and the last that are there."""
     gaps = np.diff(np.sort(pd.unique(times[~np.isnat(times)]))).astype(float)
@@ -115,7 +125,7 @@ def _first_fit(days: pd.Index, formats: tuple[str, ...], times: np.ndarray) -> n
             break
         read = pd.to_datetime(days[unread], format=form, errors="coerce")
         if "%y" in form:
-            read = read.where(read.year <= _LAST_SHORT_YEAR, read - pd.DateOffset(years=100))
+            read = read.where(read.year <= LAST_SHORT_YEAR, read - pd.DateOffset(years=100))
         times[unread] = read.as_unit("us").to_numpy()
     return times
 

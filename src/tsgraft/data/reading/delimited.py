@@ -14,7 +14,8 @@ import pyarrow.csv
 from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading import limits
 from tsgraft.data.reading.cells import Cells
-from tsgraft.data.reading.layout import HEAD_ROWS, find_header, sheet_cells
+from tsgraft.data.reading.header import HEAD_ROWS, find_header
+from tsgraft.data.reading.layout import sheet_cells
 from tsgraft.data.reading.options import ReadOptions
 
 _BLOCK_BYTES = 2**24
@@ -38,8 +39,13 @@ def read_delimited(path: Path, options: ReadOptions) -> Cells:
     width = max(mode(widths), len(names or ()))
     _require_small_enough(path, width)
     body, uneven = _read_body(path, encoding, separator, width, numbered[above - 1][1] if above else 0)
+    return _cells_of(body, uneven, names, above, separator)
 
-    allowed = len(names) if names else width
+
+def _cells_of(
+    body: pa.Table, uneven: dict[int, list[str]], names: list[str] | None, above: int, separator: str
+) -> Cells:
+    allowed = len(names) if names else body.num_columns
     overfull = [place for place, row in uneven.items() if any(cell.strip() for cell in row[allowed:])]
     body = _with_uneven_rows(body, uneven)
     for column in body.columns[allowed:]:
@@ -53,13 +59,10 @@ def read_delimited(path: Path, options: ReadOptions) -> Cells:
             f"Row {row} has more than the {allowed} cells of the header. Put quotes around a cell that holds "
             f"{separator!r}, or set data.separator, data.header_row or data.skip_rows=[{row}]."
         )
-    short = cells.rows[
-        np.isin(cells.rows - above - 1, [at for at, row in uneven.items() if len(row) < allowed])
-    ]
+    short = np.intersect1d(cells.rows, [at + above + 1 for at, row in uneven.items() if len(row) < allowed])
     if len(short):
         cells.notes.append(
-            f"Rows with too few cells, whose last columns count as missing: {len(short):,}, "
-            f"first row {short[0]}."
+            f"Rows with too few cells, whose last columns count as missing: {len(short):,}, first row {short[0]}."
         )
     return cells
 
@@ -128,8 +131,7 @@ def _read_body(
             column_types=dict.fromkeys(names, pa.large_string()),
             null_values=[""],
             strings_can_be_null=True,
-            quoted_strings_can_be_null=width
-            > 1,  # alone on its line, "" is a missing value, not an empty row
+            quoted_strings_can_be_null=width > 1,  # a lone "" is a missing value, not an empty row
         ),
     )
     return body, {place: next(csv.reader([text], delimiter=separator)) for place, text in uneven.items()}

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from tsgraft.core.errors import TsgraftError
 from tsgraft.data.reading.cells import Cells, quoted
-from tsgraft.data.reading.layout import HEAD_ROWS, find_header, sheet_cells
+from tsgraft.data.reading.header import HEAD_ROWS, find_header
+from tsgraft.data.reading.layout import sheet_cells
 from tsgraft.data.reading.limits import require_within_limits
 from tsgraft.data.reading.options import ReadOptions
 from tsgraft.data.reading.sheet_size import require_compact, require_unpackable

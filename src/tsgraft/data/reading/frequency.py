@@ -25,18 +25,22 @@ def likely_clocks(times: np.ndarray, gaps: np.ndarray) -> Iterator[Clock]:
         return
     if abs(middle - _MONTH / 2) < 3 * DAY and (sizes % usual).any() and (clock := half_monthly_clock(times)):
         yield clock
-    rounded = min(_ROUND_STEPS, key=lambda step: abs(step / middle - 1))
-    steps = [usual] if counts.max() >= 0.3 * len(gaps) else []
-    steps += [rounded] if abs(rounded / middle - 1) < 0.15 else []
-    steps += [int(sizes[0])] if counts[0] >= 0.05 * len(gaps) else []
-    steps += [DAY] if usual < 7 * DAY and not (sizes % DAY).any() else []
-    if abs(rounded / usual - 1) < 0.02:
-        steps.sort(
-            key=lambda step: step != rounded or not (sizes % usual).any()
-        )  # 3,599 s is a jittered hour
-    for step in dict.fromkeys(steps or [max(1, round(middle))]):
+    for step in _likely_steps(sizes, counts, middle):
         clock = fixed_clock(times, step)
         yield _without_closed_days(clock, times) if step == DAY else clock
+
+
+def _likely_steps(sizes: np.ndarray, counts: np.ndarray, middle: float) -> list[int]:
+    """From the distinct gaps, how often each comes, and their median."""
+    usual, gaps = int(sizes[counts.argmax()]), counts.sum()
+    rounded = min(_ROUND_STEPS, key=lambda step: abs(step / middle - 1))
+    steps = [usual] if counts.max() >= 0.3 * gaps else []
+    steps += [rounded] if abs(rounded / middle - 1) < 0.15 else []
+    steps += [int(sizes[0])] if counts[0] >= 0.05 * gaps else []
+    steps += [DAY] if usual < 7 * DAY and not (sizes % DAY).any() else []
+    if abs(rounded / usual - 1) < 0.02 and (sizes % usual).any():  # 3,599 s is a jittered hour
+        steps.sort(key=lambda step: step != rounded)
+    return [*dict.fromkeys(steps or [max(1, round(middle))])]
 
 
 def given_clock(times: np.ndarray, freq: str) -> Clock:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
-from tsgraft.data.reading.cells import Cells, as_text, distinct_text, is_text, quoted
+from tsgraft.data.reading.cells import Cells, as_text, distinct_text, is_text, quoted, tidy_text
 from tsgraft.data.reading.numbers import filled, read_numbers, spells_number
 from tsgraft.data.reading.options import ReadOptions
 from tsgraft.data.reading.roles import Roles
@@ -98,8 +98,7 @@ def _id_rows(cells: Cells, name: str, series: np.ndarray, first: np.ndarray) -> 
     column = cells.columns[name]
     if not is_text(column) or not column[first].str.contains(r"[^ -~]|  |^ | $").any():
         return first
-    at, text = distinct_text(column)
-    plain = _first_rows(series, np.flatnonzero(column == text[at]))
+    plain = _first_rows(series, np.flatnonzero(column == tidy_text(column)))
     return np.where(plain < len(series), plain, first)
 
 

@@ -13,15 +13,15 @@ from tsgraft.data.reading.options import ReadOptions
 
 # In lower case. The first kind is any run of marks, such as *** or --.
 MISSING = (
-    r"[-–—−_.…:*#?/ ]*|x+|\[[a-z]\]|\([a-z]{1,2}\)|\\n|<na>|n[./ ]?[ad]\.?|nan|nat|none|null|missing"
-    r"|#(n/a|nv|div/0!|value!|num!|ref!)"
+    r"[-–—−_.…·:*#?/ ]*|x+|[\[(][a-z]{1,2}[\])]|: [a-z]|\\n|<na>|n[./ ]?[ad]\.?|k\. ?a\.|nan|nat|none|null|missing"
+    r"|no data|not available|#(n/a|nv|[a-z/0]+[!?])|err:\d+"
 )
 _BELOW, _ABOVE = r"^\s*(?:<=?|≤) ?", r"^\s*(?:>=?|≥) ?"
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _OTHER_MARK = {".": ",", ",": "."}
 _SPELLING = {
-    mark: rf"[-+]?(([1-9]\d{{0,2}}(\{group}\d\d)*(\{group}\d{{3}})+|\d+)"
-    rf"(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?"
+    mark: rf"[-+]?(([1-9][0-9]{{0,2}}(\{group}[0-9][0-9])*(\{group}[0-9]{{3}})+|[0-9]+)"
+    rf"(\{mark}[0-9]*)?|\{mark}[0-9]+)([eE][-+]?[0-9]+)?"
     for mark, group in _OTHER_MARK.items()
 }
 
@@ -31,6 +31,13 @@ def plain_numbers(column: pd.Index) -> np.ndarray | None:
     if column.dtype.kind in "iufb":
         return column.to_numpy(np.float64, na_value=np.nan)
     return cast_all(pa.array(column), pa.float64()) if is_text(column) else None
+
+
+def loose_numbers(column: pd.Index) -> np.ndarray:
+    """With either decimal mark, and NaN for any other cell."""
+    if (values := plain_numbers(column)) is not None:
+        return values
+    return pd.to_numeric(as_text(column).str.replace(",", "."), errors="coerce").to_numpy(float)
 
 
 def read_numbers(
@@ -53,8 +60,7 @@ def read_numbers(
         elif name in required:
             unread = pd.to_numeric(as_text(column), errors="coerce").isna() & column.notna()
             raise TsgraftError(
-                f"{cells.quote(name, unread.argmax())}, which must hold numbers. Correct the column, "
-                "or leave it out."
+                f"{cells.quote(name, unread.argmax())}, which must hold numbers. Correct the column, or leave it out."
             )
     mark = None
     if spelled or cells.separator == ";" or "," in (options.decimal, saved_mark):
@@ -63,16 +69,18 @@ def read_numbers(
             name: _tidy(cells.columns[name], options) for name in numbers if is_text(cells.columns[name])
         }
         read, mark = _read_spelled(cells, spelled, options.decimal, saved_mark)
-        numbers |= read
-        for name in (name for name, text in spelled.items() if not text.equals(cells.columns[name])):
-            numbers[name] = _within_limits(cells, name, numbers[name])
-    codes = tuple(pd.to_numeric(list(options.missing), errors="coerce")) if options.missing else ()
-    for name, values in numbers.items():
-        if codes:
-            numbers[name] = values = np.where(is_among(values, codes), np.nan, values)
-        if (infinite := np.isinf(values)).any():
-            raise _stray(cells, name, int(infinite.argmax()))
-    return {name: numbers[name] for name in names if name in numbers}, mark
+        numbers |= {name: _within_limits(cells, name, values) for name, values in read.items()}
+    return {name: _checked(cells, name, numbers[name], options) for name in names if name in numbers}, mark
+
+
+def _checked(cells: Cells, name: str, values: np.ndarray, options: ReadOptions) -> np.ndarray:
+    if options.missing:
+        values = np.where(
+            is_among(values, pd.to_numeric([*options.missing], errors="coerce")), np.nan, values
+        )
+    if (infinite := np.isinf(values)).any():
+        raise _stray(cells, name, int(infinite.argmax()))
+    return values
 
 
 def _within_limits(cells: Cells, name: str, values: np.ndarray) -> np.ndarray:
@@ -90,10 +98,8 @@ def _within_limits(cells: Cells, name: str, values: np.ndarray) -> np.ndarray:
 
 
 def filled(text: pd.Index, options: ReadOptions) -> pd.Index:
-    lower = text.str.lower()
-    return text.where(
-        ~(lower.str.fullmatch(MISSING) | lower.isin([word.lower() for word in options.missing]))
-    )
+    lower, words = text.str.lower(), [word.lower() for word in options.missing]
+    return text.where(~(lower.str.fullmatch(MISSING) | lower.isin(words)))
 
 
 def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
@@ -112,7 +118,10 @@ def _tidy(column: pd.Index, options: ReadOptions) -> pd.Index:
         ("(\\d)[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2"),  # matches overlap, so twice
         ("[−–]", "-"),
         (rf"(?:{_BELOW}|{_ABOVE})([\d.,])", r"\1"),
-        (r"(\d) ?\*+$", r"\1"),  # marks a provisional value
+        (
+            r"(\d)(?: ?[*†‡]+| ?\[\w\]| ?\([a-z]\)| b?[epru])$",
+            r"\1",
+        ),  # a footnote, or a flag such as provisional
         (r"^\((.+)\)$", r"-\1"),
         (r"^([\d.,]+)-$", r"-\1"),
     ):
@@ -131,18 +140,16 @@ def _mostly_numbers(column: pd.Index, options: ReadOptions, truth: bool) -> bool
     return 2 * numeric.sum() >= len(sample)
 
 
+def _fitting_marks(text: pd.Index) -> pd.DataFrame:
+    """Whether each cell is a number with each decimal mark."""
+    return pd.DataFrame({mark: text.str.fullmatch(form) | text.isna() for mark, form in _SPELLING.items()})
+
+
 def _read_spelled(
     cells: Cells, spelled: dict[str, pd.Index], given: str | None, saved: str | None
 ) -> tuple[dict[str, np.ndarray], str | None]:
-    fits = {
-        name: {mark: np.asarray(text.str.fullmatch(form)) | text.isna() for mark, form in _SPELLING.items()}
-        for name, text in spelled.items()
-    }
-    proven = {
-        name: max(fit, key=lambda mark: fit[mark].sum())
-        for name, fit in fits.items()
-        if (fit["."] != fit[","]).any()
-    }
+    fits = {name: _fitting_marks(text) for name, text in spelled.items()}
+    proven = {name: fit.sum().idxmax() for name, fit in fits.items() if not fit["."].equals(fit[","])}
     marks = set(proven.values())
     shared = given or (marks.pop() if len(marks) == 1 else None)
     numbers, remembered, guessed = {}, given, []
@@ -190,8 +197,7 @@ def _settle_mark(cells: Cells, name: str, text: pd.Index, saved: str | None) -> 
 def _stray(cells: Cells, name: str, position: int) -> TsgraftError:
     word = str(cells.columns[name][position]).strip()[:60]
     return TsgraftError(
-        f"{cells.quote(name, position)}, which is not a number like the others. Correct it, "
-        "count it as missing "
+        f"{cells.quote(name, position)}, which is not a number like the others. Correct it, count it as missing "
         f"with data.missing=[{word!r}], or leave out the row with data.skip_rows=[{cells.rows[position]}] "
         "or the column with data.targets=[...]."
     )

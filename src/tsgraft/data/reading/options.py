@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -18,16 +18,13 @@ _CHOICES = {
     "decimal": ("comma", "point", ",", "."),
     "duplicates": ("mean", "sum", "first", "last"),
 }
+_TRIALS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "encoding": (codecs.lookup, "is unknown. Try utf-8, cp1252 or utf-16."),
+    "date_format": (lambda form: pd.to_datetime(["?"], format=form, errors="coerce"), "cannot be used: {}"),
+    "timezone": (lambda zone: pd.Timestamp(0, tz=zone), "is not a time zone. Use one such as Europe/Berlin."),
+}
 FILE_OPTIONS = "sheet", "separator", "encoding", "header_row"
-_REMEMBERED = (
-    "date_format",
-    "duplicates",
-    "missing",
-    "missing_codes",
-    "max_gap",
-    "times_across",
-    *FILE_OPTIONS,
-)
+_REMEMBERED = "date_format", "duplicates", "missing", "missing_codes", "max_gap", "times_across"
 
 
 @dataclass
@@ -76,34 +73,21 @@ class ReadOptions:
         self.decimal, self.separator = (
             None if sign is None else _SIGNS.get(sign, str(sign)) for sign in (self.decimal, self.separator)
         )
-        if self.separator is not None and len(self.separator.encode()) != 1:
-            raise TsgraftError(
-                f"data.separator must be one character, or comma, semicolon, tab, space or bar, "
-                f"not {self.separator!r}."
-            )
-        try:
-            codecs.lookup(str(self.encoding or "utf-8"))
-        except LookupError as error:
-            raise TsgraftError(
-                f"data.encoding={self.encoding} is unknown. Try utf-8, cp1252 or utf-16."
-            ) from error
-        if self.date_format is not None:
+        require(
+            self.separator is None or len(self.separator.encode()) == 1,
+            f"data.separator must be one character, or comma, semicolon, tab, space or bar, not {self.separator!r}.",
+        )
+        for name, (use, fault) in _TRIALS.items():
             try:
-                pd.to_datetime(["?"], format=str(self.date_format), errors="coerce")
-            except (ValueError, re.error) as error:
-                raise TsgraftError(f"data.date_format={self.date_format} cannot be used: {error}") from error
-        if self.timezone is not None:
-            try:
-                pd.Timestamp(0, tz=str(self.timezone))
-            except (KeyError, ValueError, OSError) as error:
-                raise TsgraftError(
-                    f"data.timezone={self.timezone} is not a time zone. Use a name such as Europe/Berlin."
-                ) from error
+                if (value := getattr(self, name)) is not None:
+                    use(str(value))
+            except (LookupError, ValueError, OSError, re.error) as error:
+                raise TsgraftError(f"data.{name}={value} {fault.format(error)}") from error
 
     @property
     def remembered(self) -> dict[str, Any]:
         """The options that a `Schema` keeps as they were given."""
-        return {name: getattr(self, name) for name in _REMEMBERED}
+        return {name: getattr(self, name) for name in _REMEMBERED + FILE_OPTIONS}
 
     def completed_by(self, schema: Schema) -> "ReadOptions":
         unset = [name for name, value in self.remembered.items() if value in (None, ())]

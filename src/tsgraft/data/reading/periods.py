@@ -1,49 +1,96 @@
 """Times that name a stretch, such as 2024Q1, 201902 or "from - to", respelled as the stretch's start."""
 
 import re
+from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from tsgraft.data.reading.dates import CLOCK
+from tsgraft.data.reading.dates import CLOCK, LAST_SHORT_YEAR, MONTH_NAME, SPREADSHEET_EPOCH, read_dates
+from tsgraft.data.reading.time_names import HIGHEST, UNIT_WORDS
 
-_DAY = r"\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d{8}|\d{4}-\d\d|(?:\d\d?\.?[ -])?[^\d\s]{3,}[ -](?:\d\d?,? )?\d{4}"
-_TO = r"(?: ?[-–—/~]{1,2} ?| (?:to|bis|until|au|al?) | ?\.\. ?)"
-_RANGES = (
-    rf"^((?:{_DAY})(?:[t ,]+(?:{CLOCK})(?:z|[-+]\d\d:\d\d)?)?){_TO}(?:{_DAY}).*$",
-    rf"^(.*[t ](?:{CLOCK}))(?: - | ?[–—~/] ?| to | bis )(?:{CLOCK})(?: ?\(.*\))?$",
-    r"^(jan|apr|jul|oct)[a-z]* ?[-–] ?(?:mar|jun|sep|dec)[a-z]*( \d{4})$",
-)
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
-_UNITS = {
-    "half": r"h|s|hj|half|semester",
-    "quarter": r"q|t|k|qtr|quarter|quartal|kwartaal|trim|trimestre",
-    "month": r"m|mo|month|monat|mois|mes",
-    "week": r"w|wk|kw|cw|week|woche|semaine|semana|epiweek",
-    "day": r"doy",
+_DAY = (
+    r"\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d{8}|\d{4}-\d\d|(?:\d\d?\.?[ -])?[^\d\s]{3,}[ -](?:\d\d?,? )?\d{4}"
+    r"|\d\d?[ -][a-z]{3}[ -]\d\d"
+)
+_TO = r"(?: ?(?:[-–—/~_→]{1,2}|->|\.\.) ?|, | (?:to|through|bis|until|au|al?) )"
+_RANGES = {
+    rf"^(?:from |vo[nm] |\[)?((?:{_DAY})(?:[t ,]+(?:{CLOCK})(?:z|[-+]\d\d:\d\d)?)?){_TO}(?:{_DAY}).*$": r"\1",
+    rf"^(.*[t ](?:{CLOCK}))(?: - | ?[–—~/] ?| to | bis )(?:{CLOCK})(?: ?\(.*\))?$": r"\1",
+    r"^(jan|apr|jul|oct)[a-z]* ?[-–] ?(?:mar|jun|sep|dec)[a-z]*( \d{4})$": r"\1\2",
 }
-_UNIT = rf"(?P<unit>{'|'.join(_UNITS.values())})"
-_GAP = r"[-/ _.,:']*"
+_UNITS = {
+    "half": "h|s|hj|half|semester",
+    "quarter": f"q|t|k|trim|{UNIT_WORDS['quarter']}",
+    "month": f"m|{UNIT_WORDS['month']}",
+    "week": f"w|cw|{UNIT_WORDS['week']}",
+    "day": UNIT_WORDS["doy"],
+}
+_UNIT, _ANY_YEAR = rf"(?P<unit>{'|'.join(_UNITS.values())})", rf"(?P<year>{_YEAR}|\d\d)"
+_GAP, _ORDINAL = r"[-/ _.,:'年]*", r"(?P<number>\d)(?:st|nd|rd|th|er|e|º)?"
 _SPELLINGS = (
-    rf"^(?P<year>{_YEAR}|\d\d){_GAP}{_UNIT}{_GAP}(?P<number>\d{{1,3}})$",
-    rf"^{_UNIT}{_GAP}(?P<number>\d\d?)[-/ _.,']+(?P<year>{_YEAR}|\d\d)$",
-    rf"^(?P<number>\d)(?:st|nd|rd|th|er|e|º)?{_GAP}{_UNIT}{_GAP}(?P<year>{_YEAR}|\d\d)$",
+    rf"^{_ANY_YEAR}{_GAP}{_UNIT}{_GAP}(?P<number>\d{{1,3}})$",
+    rf"^{_UNIT}{_GAP}(?P<number>\d\d?)(?:[-/ _.,']+| of |(?=\d{{4}})){_ANY_YEAR}$",
+    rf"^{_ORDINAL}{_GAP}{_UNIT}{_GAP}{_ANY_YEAR}$",
+    rf"^(?P<year>{_YEAR}){_GAP}{_ORDINAL}{_GAP}{_UNIT}$",
     rf"^(?P<year>{_YEAR})(?P<unit>)[-/ _.:]?(?P<number>\d{{1,3}})$",
-    rf"^(?P<number>\d\d?)(?P<unit>)[-/ _.](?P<year>{_YEAR})$",
+    rf"^(?P<number>\d\d?)(?P<unit>)(?:[-/ _.]|(?<=\d\d)(?=19|20))(?P<year>{_YEAR})$",
+)
+_FOOTNOTE = r" ?(?:\*+|\([a-zA-Z]\))$"
+_MAY_BE_TIME = re.compile(
+    rf"(?i){_YEAR}|\d[-./]\d\d?[-./]\d|({MONTH_NAME}|q[1-4]|\dq|w\d\d?)\W*\d\d|\d\W*({MONTH_NAME}|q\d)"
 )
 _ROMAN = {"i": "q1", "ii": "q2", "iii": "q3", "iv": "q4"}
-_MONTHS_IN = {"half": 6, "quarter": 3, "month": 1}
-_MOST = {"half": 2, "quarter": 4, "month": 12, "week": 53, "epiweek": 53, "day": 366}
+_HIGHEST = HIGHEST | {"day": HIGHEST["doy"]}
 
 
-def range_starts(text: pd.Index) -> pd.Index:
+def starts_of(text: pd.Index, name: str = "", unit: str | None = None) -> tuple[pd.Index, str | None]:
+    """Each stretch of time as its start, and the part of a year that the cells count, if any."""
+    return period_starts(_range_starts(plain_years(text)), name, unit)
+
+
+def times_among(names: Sequence[str]) -> dict[str, str]:
+    """Those of a header's names that are dates or years, each with its spelling for a time column."""
+    days = [name for name in names if re.fullmatch(r"[345]\d{4}", name)]
+    if len(days) > 3 and np.isin(np.diff(np.array(days, int)), (1, 3, 7, 28, 29, 30, 31)).all():
+        return {name: str(SPREADSHEET_EPOCH + int(name)) for name in days}
+    if not len(given := pd.Index([*filter(_MAY_BE_TIME.search, names)], dtype="str")):
+        return {}
+    text = given.str.replace(rf"{_FOOTNOTE}|\.0$", "", regex=True)
+    # Each is judged among its like, as a label such as "Change 2020-21" may stand beside them.
+    shapes = text.str.replace(r"\d+\W*", "0", regex=True).str.replace(r"[^\W\d]+\W*", "a", regex=True)
+    given, text = (cells[shapes == shapes.value_counts().index[0]] for cells in (given, text))
+    for bare in _without_shared_words(text):
+        if (read := ~np.isnat([*read_dates(starts_of(bare)[0]).by_order.values()]).all(0)).any():
+            return dict(zip(given[read], bare[read], strict=True))
+    return {}
+
+
+def _without_shared_words(text: pd.Index) -> list[pd.Index]:
+    """As they are, then without the words that all share, as in "Sales Q1 2020", then without such letters."""
+    start, end = _shared_start(text), _shared_start(text.str[::-1])[::-1]
+    words = re.sub(r"[^\W_]*$", "", start), re.sub(r"^[^\W_]*", "", end)
+    cuts = dict.fromkeys([("", ""), words, (start, end)])
+    return [text.str.removeprefix(before).str.removesuffix(after) for before, after in cuts]
+
+
+def _shared_start(text: pd.Index) -> str:
+    alike = takewhile(lambda own: len({*own}) == 1 and not own[0].isdigit(), zip(*text, strict=False))
+    return "".join(own[0] for own in alike)
+
+
+def _sample(text: pd.Index) -> list[str]:
+    return [cell.lower() for cell in text[:: 1 + len(text) // 20].dropna()]
+
+
+def _range_starts(text: pd.Index) -> pd.Index:
     """Each range, such as "13.01.2024 00:00 - 01:00", as its start. Other cells stay as they are."""
-    sample = [cell.lower() for cell in text[:: 1 + len(text) // 20].dropna()]
-    for pattern in _RANGES:
+    sample = _sample(text)
+    for pattern, start in _RANGES.items():
         if any(re.match(pattern, cell) for cell in sample):
-            return text.str.replace(
-                f"(?i){pattern}", r"\1\2" if pattern is _RANGES[-1] else r"\1", regex=True
-            )
+            return text.str.replace(f"(?i){pattern}", start, regex=True)
     if sample and all(re.search(r"[t ]\d\d?:\d\d-\d\d?:\d\d$", cell) for cell in sample):
         # 00:00-01:00 may hold a UTC offset, but an offset does not move with the hour.
         clocks = text[:500].str.extract(r"(\d+:\d\d)-(\d+:\d\d)$").drop_duplicates()
@@ -59,9 +106,8 @@ def plain_years(text: pd.Index, expected: bool = False) -> pd.Index:
         return text
     parts = text.str.extract(pattern)
     first, second = parts.astype(float).to_numpy().T
-    if ((second - first) % 100 != 1)[~np.isnan(second)].any() or (
-        len(text) == 1 and second[0] <= 12 and not expected
-    ):
+    lone = len(text) == 1 and second[0] <= 12 and not expected
+    if lone or ((second - first) % 100 != 1)[~np.isnan(second)].any():
         return text  # 2001-02 is then a month
     return pd.Index(parts[0]).where(parts[0].notna(), text)
 
@@ -73,23 +119,13 @@ def period_starts(text: pd.Index, name: str, unit: str | None = None) -> tuple[p
     """
     if unit in (None, "fraction") and (months := _months_of_fractions(text, unit is not None)) is not None:
         return months, "fraction"
-    unit = None if unit == "fraction" else unit
-    sample = [_prepared(cell) for cell in text[:: 1 + len(text) // 20].dropna()]
-    fitting = (
-        form for form in _SPELLINGS if 2 * sum(bool(re.match(form, cell)) for cell in sample) > len(sample)
-    )
-    if (form := next(fitting, None)) is None:
+    if (parts := _parts(text)) is None:
         return text, None
-    parts = text.map(_prepared, na_action="ignore").str.extract(form)
-    read = parts.year.notna().to_numpy()
-    digits, year = parts.number[read], parts.year[read].to_numpy(int)
-    if digits.str.startswith("0").any() and text.str.contains(r"^\d{4}\.").any():
-        digits = digits.str.ljust(2, "0")  # as a number, 2019.10 loses its zero
-    year, number = year + 2000 * (year < 50) + 1900 * ((year >= 50) & (year < 100)), digits.to_numpy(int)
-    written = _named_unit(parts.unit[read].iloc[0])
+    year, number = parts.year.to_numpy(), parts.number.to_numpy()
+    written = _named_unit(parts.unit.iloc[0])
     if written == "half" and number.max() > 2:
         written = "week"  # S for semaine or semana
-    if written and not (written == "week" and unit == "epiweek"):
+    if unit == "fraction" or (written and (written, unit) != ("week", "epiweek")):
         unit = written
     unit = unit or _likely_unit(year, number, name, all_digits=text.str.fullmatch(r"\d+([.,]\d+)?").all())
     if unit is None:
@@ -98,8 +134,22 @@ def period_starts(text: pd.Index, name: str, unit: str | None = None) -> tuple[p
     if unit == "week" and np.isnat(starts).any() and not np.isnat(_starts(year, number, "epiweek")).any():
         unit, starts = "epiweek", _starts(year, number, "epiweek")
     cells = text.to_numpy(object, copy=True)
-    cells[read] = starts.astype(str)
+    cells[parts.index] = starts.astype(str)
     return pd.Index(cells, dtype="str"), unit
+
+
+def _parts(text: pd.Index) -> pd.DataFrame | None:
+    """The year, unit and number of the cells in the spelling that most have, by their position."""
+    sample = [*map(_prepared, _sample(text))]
+    for form in _SPELLINGS:
+        if 2 * sum(bool(re.match(form, cell)) for cell in sample) > len(sample):
+            parts = text.map(_prepared, na_action="ignore").str.extract(form).dropna(subset="year")
+            year, digits = parts.year.astype(int), parts.number
+            if digits.str.startswith("0").any() and text.str.contains(r"^\d{4}\.").any():
+                digits = digits.str.ljust(2, "0")  # as a number, 2019.10 loses its zero
+            long = LAST_SHORT_YEAR - (LAST_SHORT_YEAR - year) % 100
+            return parts.assign(year=year.where(year > 99, long), number=digits.astype(int))
+    return None
 
 
 def _months_of_fractions(text: pd.Index, expected: bool) -> pd.Index | None:
@@ -115,7 +165,7 @@ def _months_of_fractions(text: pd.Index, expected: bool) -> pd.Index | None:
 
 
 def _prepared(cell: str) -> str:
-    cell = " ".join(cell.lower().split())
+    cell = re.sub(_FOOTNOTE, "", " ".join(cell.lower().split()))
     cell = re.sub(r"^(\d{3})[,. ]?(\d{3})(?:\.0+)?$", r"\1\2", cell)  # 201902, formatted as a number
     return re.sub(r"\bq?(i{1,3}|iv)\b", lambda found: _ROMAN[found[1]], cell)
 
@@ -131,25 +181,27 @@ def _likely_unit(year: np.ndarray, number: np.ndarray, name: str, all_digits: bo
     ends = pd.Series(number).groupby(year).max().to_numpy()
     top = np.quantile(ends[:-1], 0.5, method="lower") if len(ends) > 2 else number.max()
     for unit in map(_named_unit, words):
-        if unit and top <= _MOST[unit] and (number.min() > 0 or unit == "week"):
+        if unit and top <= _HIGHEST[unit] and (number.min() > 0 or unit == "week"):
             return unit
-    years_of = pd.Series(year).groupby(number).nunique()
-    unit = next((unit for unit in ("month", "week", "day") if top <= _MOST[unit]), None)
-    if unit == "week" and len(ends) > 1 and top < 26:
+    return _unit_by_numbers(pd.Series(year).groupby(number).nunique(), top, len(ends), all_digits)
+
+
+def _unit_by_numbers(years_of: pd.Series, top: int, years: int, all_digits: bool) -> str | None:
+    """`years_of` counts the years that have each number, and a typical year ends at `top`."""
+    unit = next((unit for unit in ("month", "week", "day") if top <= _HIGHEST[unit]), None)
+    if unit == "week" and years > 1 and top < 26:
         return None  # such as thirteen periods of four weeks
     if top in (2, 4) and years_of.get(1, 0) > 1 and len(years_of) == top:
         unit = "half" if top == 2 else "quarter"
     counts_up = len(years_of) == 1 or np.median(np.diff(years_of.index)) == 1
-    plain = all_digits and (number.min() == 0 or not (counts_up or unit == "month"))
-    return None if plain else unit
+    return None if all_digits and (0 in years_of or not (counts_up or unit == "month")) else unit
 
 
 def _starts(year: np.ndarray, number: np.ndarray, unit: str) -> np.ndarray:
     """NaT where the year has no such part."""
     january = (year - 1970).astype("M8[Y]")
-    if unit in _MONTHS_IN:
-        starts = (january.astype("M8[M]") + (number - 1) * _MONTHS_IN[unit]).astype("M8[D]")
-        inside = starts
+    if unit in ("half", "quarter", "month"):
+        starts = inside = (january.astype("M8[M]") + (number - 1) * 12 // HIGHEST[unit]).astype("M8[D]")
     elif unit == "day":
         starts = inside = january.astype("M8[D]") + (number - 1)
     else:

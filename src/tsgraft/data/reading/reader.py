@@ -3,19 +3,17 @@
 import os
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tsgraft.core.clock import seasons_of, step_of
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
 from tsgraft.data.reading.across import with_times_down
-from tsgraft.data.reading.cells import Cells, from_frame
+from tsgraft.data.reading.cells import Cells
 from tsgraft.data.reading.channels import Channels
-from tsgraft.data.reading.files import from_file
+from tsgraft.data.reading.files import opened
 from tsgraft.data.reading.labels import columns_holding, read_ids, read_labels
 from tsgraft.data.reading.moments import Moments, read_moments
 from tsgraft.data.reading.options import FILE_OPTIONS, ReadOptions, listed
@@ -34,15 +32,14 @@ def read_table(
     """
     given = options or ReadOptions()
     options = given.completed_by(schema) if schema else given
-    is_path = isinstance(source, str | os.PathLike)
     try:
-        cells = from_file(Path(source).expanduser(), options) if is_path else from_frame(source)
+        cells = opened(source, options)
         if ids and options.id_column is None:
             options = replace(options, id_column=columns_holding(cells, ids, listed(options.targets)))
         return _table(cells, options, schema)
     except TsgraftError as error:
         kept = [name for name in FILE_OPTIONS if getattr(given, name) != getattr(options, name)]
-        if not (is_path and kept):
+        if not (isinstance(source, os.PathLike | str) and kept):
             raise
         settings = " ".join(f"data.{name}={getattr(options, name)!r}".replace("'", "") for name in kept)
         raise TsgraftError(f"{error} The file was read as in the fit, with {settings}.") from error
@@ -115,30 +112,13 @@ def _read_ticks(
 ) -> tuple[np.ndarray, dict[str, Any]]:
     grid: dict[str, Any] = {}
     if moments is None:
-        ticks = (
-            pd.Series(series).groupby(series).cumcount().to_numpy()
-            if series.any()
-            else np.arange(len(series))
-        )
-        if saved is None:
-            cells.notes.append("There is no time column, so the rows are taken in order, one step each.")
+        ticks = pd.Series(series).groupby(series).cumcount().to_numpy()
+    elif saved is None:
+        ticks, grid = Timeline(cells, names[0], moments, series, options).find()
     else:
-        timeline = Timeline(cells, names[0], moments, series, options)
-        if saved is None:
-            ticks, grid = timeline.find()
-        else:
-            ticks = timeline.place(saved)
-    if freq := grid.get("freq"):
-        grid["seasons"] = seasons_of(freq, int(np.ptp(ticks)) + 1, grid["open_days"])
-    elif options.freq and saved is None:
+        ticks = Timeline(cells, names[0], moments, series, options).place(saved)
+    if moments is None and saved is None:
+        cells.notes.append("There is no time column, so the rows are taken in order, one step each.")
+    if options.freq and saved is None and "freq" not in grid:
         cells.notes.append(f"data.freq={options.freq} was not used, because the data has no dates.")
-    elif (
-        options.freq
-        and saved
-        and saved.freq
-        and step_of(options.freq).duration != step_of(saved.freq).duration
-    ):
-        raise TsgraftError(
-            f"The model was trained on the frequency {saved.freq}, not data.freq={options.freq}."
-        )
     return ticks, grid

@@ -37,19 +37,23 @@ def merge_repeats(
         return merged
     row, channel = np.argwhere(clash)[0]
     other = int(((slot == slot[row]) & ~np.isnan(values[:, channel])).argmax())
+    name, time = schema.channels[channel], str(schema.time_column)
+    one, another = (str(cells.columns[name][source[at]]).removesuffix(".0") for at in (other, row))
+    raise TsgraftError(
+        f"One time has two different values. {cells.quote(time, source[other])}, and so has "
+        f"row {cells.rows[source[row]]}, but {name!r} is {one} in one and {another} in the other. "
+        + _cure(cells, slot, source, schema)
+    )
+
+
+def _cure(cells: Cells, slot: np.ndarray, source: np.ndarray, schema: Schema) -> str:
     cure = "Correct one, or merge them with data.duplicates=mean, sum, first or last."
-    if len(merged) < 0.8 * len(values) and (ids := _telling_apart(cells, slot, source, schema)):
+    if slot[-1] + 1 < 0.8 * len(slot) and (ids := _telling_apart(cells, slot, source, schema)):
         option = ids[0] if len(ids) == 1 else f"[{','.join(ids)}]"
         cure = f"This looks like several series: set data.id_column={option}. Otherwise: {cure}"
     elif schema.freq and schema.timezone is None and schema.freq.endswith(("h", "min", "s")):
         cure += " If the clocks went back then, name the zone, such as data.timezone=Europe/Berlin."
-    assert schema.time_column is not None
-    name = schema.channels[channel]
-    one, another = (str(cells.columns[name][source[at]]).removesuffix(".0") for at in (other, row))
-    raise TsgraftError(
-        f"One time has two different values. {cells.quote(schema.time_column, source[other])}, and so has "
-        f"row {cells.rows[source[row]]}, but {name!r} is {one} in one and {another} in the other. {cure}"
-    )
+    return cure
 
 
 def _telling_apart(cells: Cells, slot: np.ndarray, source: np.ndarray, schema: Schema) -> list[str]:

@@ -11,6 +11,8 @@ from tsgraft.data.reading.cells import Cells
 from tsgraft.data.reading.options import ReadOptions, listed
 from tsgraft.data.reading.time_column import find_time_columns
 
+_OPTIONS = "time_column", "id_column", "targets", "past_covariates", "known_covariates", "static_covariates"
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -28,19 +30,11 @@ class Roles:
 
     @classmethod
     def chosen(cls, cells: Cells, options: ReadOptions) -> "Roles":
-        keys = (
-            "time_column",
-            "id_column",
-            "targets",
-            "past_covariates",
-            "known_covariates",
-            "static_covariates",
-        )
-        roles = cls(*(cells.find(listed(getattr(options, key)), f"data.{key} names") for key in keys))
+        roles = cls(*(cells.find(listed(getattr(options, key)), f"data.{key} names") for key in _OPTIONS))
         for name, count in Counter(roles.named).items():
             if count > 1:
                 raise TsgraftError(
-                    f"The column {name!r} is named twice among data.{', data.'.join(keys)}. Give it one role."
+                    f"The column {name!r} is named twice among data.{', data.'.join(_OPTIONS)}. Give it one role."
                 )
         if options.time_column is None:
             roles.time.extend(find_time_columns(cells, set(roles.named), roles.ids, options.date_format))

@@ -84,8 +84,7 @@ def _ahead(known: np.ndarray, steps: np.ndarray, series: np.ndarray) -> np.ndarr
 def _require_dense_enough(periods: int, rows: int, schema: Schema) -> None:
     if schema.max_gap is None and periods > _EMPTIEST * max(rows, 1000):
         raise TsgraftError(
-            f"The {rows:,} rows are spread over {periods:,} periods of {schema.freq or schema.step}, "
-            "nearly all "
+            f"The {rows:,} rows are spread over {periods:,} periods of {schema.freq or schema.step}, nearly all "
             f"empty. Look for a mistyped year in {schema.time_column!r}, choose a coarser data.freq, "
             "or accept the gaps with data.max_gap."
         )

@@ -1,46 +1,35 @@
-"""Which columns hold the time."""
+"""Which columns hold the time, and which merely restate it."""
 
 import re
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from tsgraft.core.clock import YEAR
-from tsgraft.data.reading.cells import Cells, as_text, distinct_text, is_text, sample_of
-from tsgraft.data.reading.dates import CLOCK, NUMERIC_DATE, read_dates
-from tsgraft.data.reading.numbers import plain_numbers
-from tsgraft.data.reading.periods import period_starts, plain_years, range_starts
+from tsgraft.data.reading.cells import Cells, distinct_text, is_text, sample_of
+from tsgraft.data.reading.dates import CLOCK, NUMERIC_DATE, SPREADSHEET_EPOCH, read_dates
+from tsgraft.data.reading.numbers import loose_numbers, plain_numbers
+from tsgraft.data.reading.periods import period_starts, starts_of
+from tsgraft.data.reading.time_names import (
+    HIGHEST,
+    is_timely,
+    names_a_date,
+    names_a_stretch,
+    names_a_time,
+    unit_of,
+)
 
-_DATE_NAME = re.compile(
-    r"(.*[ _.])?(date|date_?time|time_?stamp|datum|fecha)([ _]?\(.*\)|[ _]utc)?|date time|ds", re.IGNORECASE
-)
-_TIME_NAME = re.compile(
-    r"(t|ts|dt|unix|epoch|time|zeit|year|jahr|année|año|period|(time[ _]?)?step|time[ _](idx|index|period)"
-    r"|(dec(imal)?|frac(tional)?|fiscal)[ _.]?(year|yr|time)|(year|yr)[ _.]?(dec(imal)?|frac(tion)?))( ?[(\[].*)?",
-    re.IGNORECASE,
-)
 # These are the time only where they never repeat: a month may as well be a covariate.
 _COUNTER_NAME = re.compile(
-    r"quarter|month|week|day|hour|minute|seconds?|index|idx|row|no\.?|nr\.?|#|id|unnamed: 0|column 1",
-    re.IGNORECASE,
+    r"(?i)quarter|month|week|day|hour|minute|seconds?|index|idx|row|no\.?|nr\.?|#|id|unnamed: 0|column 1"
 )
-_UNIT_NAMES = {
-    "year": "year|yr|yyyy|jahr|année|año|ano|anno|jaar",
-    "quarter": "quarter|qtr|quartal|trimestre",
-    "month": "month|mon?|mn|mm|monat|mois|mes|maand",
-    "week": "week|wk|ww|kw|woche|semaine|semana|epiweek|week ?of ?year",
-    "day": "day|dy|dd|tag|jour|d[ií]a|day ?of ?month",
-    "hour": "hour|hr|hh|stunde|heure",
-    "minute": "minute",
-    "time": "time",
-    "doy": "doy|day ?of ?year",
-    "other": "weekday|dow|day ?of ?week|(year|yr|yyyy) ?(month|mon?|mm|week|wk|ww|quarter|qtr|q)",
-}
+_END_NAME = re.compile(r"(?i)(?<![a-z])(end|to|until|bis)(?![a-z])")
+_NUMBER = r"[-+(]?[\W\d]?[\d '’]*[.,]?\d*\W{0,2}|\d+([.,]\d{3})+([.,]\d+)?"
+_DAYS_APART = 7, 14, 28, 29, 30, 31, 89, 90, 91, 92
 _CALENDAR = "year", "quarter", "month", "day", "hour", "minute", "day_of_week", "day_of_year"
-_TIMELY_UNITS = "quarter", "month", "week", "day", "other"
+_FROM_ONE = "quarter", "month", "day"
 _FINER = {
-    "year": ("month", "week", "quarter", "doy"),
+    "year": ("month", "week", "quarter", "doy", "period"),
     "month": ("day",),
     "day": ("hour", "time"),
     "hour": ("minute",),
@@ -51,22 +40,28 @@ def find_time_columns(cells: Cells, taken: set[str], ids: list[str], date_format
     """The time column, then any that complete it; none if the rows are simply in order."""
     free = {name: column for name, column in cells.columns.items() if name not in taken}
     dated = [name for name, column in free.items() if _holds_dates(name, column, date_format)]
-    years = [name for name, column in free.items() if unit_of(name) == "year" and _holds_years(column)]
-    if not dated and years and (finer := _completions(free, "year", years[0])):
-        return [years[0], *finer]
-    dated = dated or [name for name in free if names_a_date(name)]
+    year = next((name for name, column in free.items() if _holds_years(name, column)), None)
+    if not dated and year and (finer := _completions(free, "year", year)):
+        return [year, *finer]
+    return _with_clock(cells, free, dated or [*filter(names_a_date, free)]) or _undated(cells, free, ids)
+
+
+def _with_clock(cells: Cells, free: dict[str, pd.Index], dated: list[str]) -> list[str]:
+    """The best of the columns of dates, and those that add the time of day."""
     # A date that never changes, such as that of the export, is not the time.
     dated = [name for name in dated if len(cells.rows) == 1 or _varies(free[name])]
     if len(dated) > 1:
-        dated.sort(key=lambda name: (-free[name].nunique(), name not in cells.labels, not names_a_date(name)))
-    if dated:
-        first = dated[0]
-        clock = _completions(free, "day", first)
-        has_own_clock = clock and sample_of(free[first]).str.contains(r"[1-9]\d?:\d\d").any()
-        return [first, *([] if has_own_clock else clock)]
+        dated.sort(key=lambda name: (bool(_END_NAME.search(name)), not names_a_date(name)))
+        dated.sort(key=lambda name: (-free[name].nunique(), name not in cells.labels))
+    if dated and (clock := _completions(free, "day", dated[0])):
+        return dated[:1] + clock * (not sample_of(free[dated[0]]).str.contains(r"[1-9]\d?:\d\d").any())
+    return dated[:1]
+
+
+def _undated(cells: Cells, free: dict[str, pd.Index], ids: list[str]) -> list[str]:
     for name, column in free.items():
-        year = (name in years or name.lower() == "year") and _varies(column)
-        if len(cells.columns) > 1 and (year or (_TIME_NAME.fullmatch(name) and _could_be_time(column))):
+        year = (name.lower() == "year" or _holds_years(name, column)) and _varies(column)
+        if len(cells.columns) > 1 and (year or (names_a_time(name) and _could_be_time(column))):
             return [name]
     # Times in an unknown spelling are taken too, and then refused, so that they are not lost unseen.
     unread = [name for place, name in enumerate(free) if _resembles_dates(name, free[name], place == 0)]
@@ -74,28 +69,23 @@ def find_time_columns(cells: Cells, taken: set[str], ids: list[str], date_format
 
 
 def restates_time(name: str, values: np.ndarray, times: np.ndarray) -> bool:
-    """Whether a column of numbers is a part of the rows' dates, or those dates as fractions of years."""
+    """Whether a column of numbers is a part of the rows' dates, or those dates as years or as day numbers."""
     stride = 1 + len(values) // 200
     values, times = values[::stride], times[::stride]
     if times.dtype.kind == "f":
-        return bool((unit_of(name) == "year" or _is_timely(name)) and (np.abs(values - times) < 1).all())
-    years = 1970 + times.astype(np.int64) / YEAR
-    if (
-        (np.abs(values - years) < 0.1).all()
-        and np.ptp(values) > np.ptp(years) / 2 > 0
-        and np.ptp(values) < 2 * np.ptp(years)
-    ):
-        return True
-    if not (unit_of(name) or _is_timely(name)):
+        return bool((unit_of(name) == "year" or is_timely(name)) and (np.abs(values - times) < 1).all())
+    years, days = 1970 + times.astype(np.int64) / YEAR, (times - SPREADSHEET_EPOCH) / np.timedelta64(1, "D")
+    for exact, slack in (years, 0.1), (days, 31):
+        if (np.abs(values - exact) < slack).all() and 0 < np.ptp(exact) / 2 < np.ptp(values) < 2 * np.ptp(
+            exact
+        ):
+            return True
+    if not (unit_of(name) or is_timely(name)):
         return False
     dates = pd.DatetimeIndex(times)
     parts = [getattr(dates, part) for part in _CALENDAR] + [dates.isocalendar().week.to_numpy(float)]
     parts += [years, *(100 * dates.year + part for part in (dates.month, parts[-1]))]
     return any(np.mean(np.abs(values - np.asarray(part)) <= 1) > 0.8 for part in parts)
-
-
-def names_a_date(name: str) -> bool:
-    return bool(_DATE_NAME.fullmatch(name))
 
 
 def is_counter(cells: Cells, name: str, ids: list[str]) -> bool:
@@ -110,71 +100,56 @@ def is_counter(cells: Cells, name: str, ids: list[str]) -> bool:
     return not repeats and len(distinct) > 1 and np.mean(np.diff(distinct) == 1) > 0.8
 
 
-def joined_time(cells: Cells, names: list[str]) -> pd.Index:
-    """Columns such as year, month and day, or date and time, as one column of text."""
-    text = as_text(cells.columns[names[0]]).str.removesuffix(" 00:00:00")
-    for name in names[1:]:
-        # A workbook holds a time of day as a time on its day zero.
-        part = as_text(cells.columns[name]).str.replace(r"^1899-12-3\d ", "", regex=True)
-        unit = unit_of(name)
-        forms = {"quarter": r"q\1", "week": r"w\1", "doy": r"doy\1", "hour": r"\1:00"} | (
-            {} if names[2:] else {"month": r"m\1"}
-        )
-        form = forms.get(unit or "", r"\1")
-        if unit == "minute":
-            text = text.str.removesuffix("00") + part.str.zfill(2)
-        else:
-            text = text + " " + part.str.replace(r"^(\d+)$", form, regex=True)
-    return text
-
-
 def _holds_dates(name: str, column: pd.Index, date_format: str | None) -> bool:
     if isinstance(column, pd.DatetimeIndex):
         return bool(column.notna().any())
-    head, timely = column[:50].dropna(), _is_timely(name)
-    if column.dtype.kind not in "iuO" and not (timely and column.dtype.kind == "f"):
+    if column.dtype.kind not in "iuO" + "f" * (timely := is_timely(name)):
         return False
-    if not timely and len(head) and (numbers := plain_numbers(head)) is not None:
-        # Under a name that says nothing, only 20240131, or 202352 and then 202401, is unmistakable.
-        if 19e4 < numbers.min() <= numbers.max() < 21e4:
-            text = distinct_text(column)[1]
-            starts, part = period_starts(text, name)
-            years = text.str[:4].nunique()
-            return bool(part and starts.str.contains("-").all() and 1 < years < len(text) / 3)
-        whole_dates = 19e6 < numbers.min() <= numbers.max() < 21e6
-        return bool(whole_dates and sample_of(column).str.fullmatch(NUMERIC_DATE).all())
+    if len(head := column[:50].dropna()) and (numbers := plain_numbers(head)) is not None:
+        if not timely:
+            return _are_unmistakable(name, column, numbers)
+        if _are_day_numbers(numbers):
+            return names_a_stretch(name)
     dated = sample = sample_of(column)
     if date_format is None:
-        number = sample.str.fullmatch(r"[-+(]?[\W\d]?[\d '’]*[.,]?\d*\W{0,2}|\d+([.,]\d{3})+([.,]\d+)?")
+        number = sample.str.fullmatch(_NUMBER)
         if timely and number.all() and period_starts(distinct_text(column)[1], name)[1]:
             return True
-        dated = sample[~number | (sample.str.fullmatch(NUMERIC_DATE) & timely)]
-        dated = period_starts(range_starts(plain_years(dated)), name)[0]
-    if not len(dated):
-        return False
-    readings = read_dates(dated, date_format).by_order.values()
-    return max((~np.isnat(times)).sum() for times in readings) > len(sample) / 2
+        dated = starts_of(sample[~number | (sample.str.fullmatch(NUMERIC_DATE) & timely)], name)[0]
+    return (
+        len(dated) > 0 and len(dated) - min(read_dates(dated, date_format).unread.values()) > len(sample) / 2
+    )
+
+
+def _are_unmistakable(name: str, column: pd.Index, head: np.ndarray) -> bool:
+    """Under a name that says nothing, only 20240131, or 202352 and then 202401, is a date."""
+    if 19e4 < head.min() <= head.max() < 21e4:
+        text = distinct_text(column)[1]
+        starts, part = period_starts(text, name)
+        return bool(part and starts.str.contains("-").all() and 1 < text.str[:4].nunique() < len(text) / 3)
+    return bool(
+        19e6 < head.min() <= head.max() < 21e6 and sample_of(column).str.fullmatch(NUMERIC_DATE).all()
+    )
+
+
+def _are_day_numbers(head: np.ndarray) -> bool:
+    """As a spreadsheet holds weeks, months or quarters of the years 1982 to 2064."""
+    gaps = np.diff(np.unique(head))
+    return bool(3e4 < head.min() <= head.max() < 6e4 and len(gaps) > 2 and np.isin(gaps, _DAYS_APART).all())
 
 
 def _resembles_dates(name: str, column: pd.Index, first: bool) -> bool:
-    if not is_text(column) or not (first or _is_timely(name)) or plain_numbers(column[:50]) is not None:
+    if not is_text(column) or not (first or is_timely(name)) or plain_numbers(column[:50]) is not None:
         return False
     sample = sample_of(column)
     dated = sample.str.contains(r"\b(?:19|20)\d\d\b|\b\d\d?[-./]\d\d?[-./]\d\d\b")
-    dated |= sample.str.contains(r"\d[^\d:]+\d") & (_is_timely(name) and name.lower() != "time")
+    dated |= sample.str.contains(r"\d[^\d:]+\d") & (is_timely(name) and name.lower() != "time")
     number = sample.str.fullmatch(r"\W{0,2}[\d.,]+(?: ?\D+)?")
     return bool(sample.nunique() > 2 and (dated & ~number).mean() > 0.9)
 
 
-def _holds_years(column: pd.Index) -> bool:
-    return bool(sample_of(column).str.fullmatch(r"[12]\d{3}").sum() > 0.9 * len(sample_of(column)))
-
-
-@lru_cache(maxsize=1024)
-def unit_of(name: str) -> str | None:
-    """The part of a date that a column's name speaks of."""
-    word = re.sub(r"^(iso|fiscal) ?| ?(no|nr|num|number)$", "", re.sub(r"[\W_]+", " ", name.lower()).strip())
-    return next((unit for unit, names in _UNIT_NAMES.items() if re.fullmatch(names, word)), None)
+def _holds_years(name: str, column: pd.Index) -> bool:
+    return unit_of(name) == "year" and pd.Series(sample_of(column)).str.fullmatch(r"[12]\d{3}").mean() > 0.9
 
 
 def _varies(column: pd.Index) -> bool:
@@ -182,15 +157,9 @@ def _varies(column: pd.Index) -> bool:
     return len(filled) > 0 and bool((filled != filled[0]).any())
 
 
-def _is_timely(name: str) -> bool:
-    return names_a_date(name) or bool(_TIME_NAME.fullmatch(name)) or unit_of(name) in _TIMELY_UNITS
-
-
 def _could_be_time(column: pd.Index) -> bool:
     """False for a measurement that happens to be called T or time."""
-    values = plain_numbers(column)
-    if values is None:
-        values = pd.to_numeric(as_text(column).str.replace(",", "."), errors="coerce").to_numpy(float)
+    values = loose_numbers(column)
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if counts.sum() < len(values) / 2 or len(distinct) < 3:
         return False
@@ -202,23 +171,21 @@ def _could_be_time(column: pd.Index) -> bool:
     return bool(even and (ordered or balanced))
 
 
-def _could_be(unit: str, column: pd.Index) -> bool:
-    """Whether the cells count that unit, or are words such as the names of months."""
-    most = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "doy": 366}.get(unit, 59)
-    values = plain_numbers(sample_of(column))
-    return values is None or bool(
-        np.isin(values, np.arange(unit in ("quarter", "month", "day"), most + 1)).all()
-    )
+def _completes(unit: str, name: str, column: pd.Index) -> bool:
+    """Whether the cells count the unit that their name suggests: mm may be rain, and HR a pulse."""
+    sample = sample_of(column)
+    if unit in ("time", "period"):
+        return bool(sample.str.lower().str.contains(CLOCK if unit == "time" else r"^[mq]?\d\d?$").all())
+    values = None if name.lower() == unit else plain_numbers(sample)
+    return values is None or bool(np.isin(values, range(unit in _FROM_ONE, HIGHEST[unit] + 1)).all())
 
 
 def _completions(free: dict[str, pd.Index], unit: str, first: str) -> list[str]:
     by_name = {unit_of(name): name for name in reversed(free) if name != first}
     found = []
     while finer := next((part for part in _FINER.get(unit, ()) if part in by_name), None):
-        if finer == "time" and not sample_of(free[by_name[finer]]).str.lower().str.contains(CLOCK).all():
+        if not _completes(finer, by_name[finer], free[by_name[finer]]):
             break
-        if by_name[finer].lower() != finer and not _could_be(finer, free[by_name[finer]]):
-            break  # mm may be rain, and HR a pulse
         found.append(by_name[finer])
         unit = finer
     return found
