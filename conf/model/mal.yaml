@@ -1,5 +1,8 @@
 # Mutually Adaptable Learning: each target grows its own network on a closed-form start.
 _target_: tsgraft.mal.module.MAL
+start: ridge  # or nothing fitted: the last value, or the training mean
+wide: 256  # the width of the blocks that all targets share; 0 leaves them out
+derived_features: true  # changes, the calendar and the start's forecast, beside the channels' values
 lags: 16  # how much of the context the blocks read; the start reads all of it
 max_features: 128
 hidden: 16
@@ -10,7 +13,7 @@ units:  # the pool: any subclasses of tsgraft.mal.units.Unit, with their options
   - _target_: tsgraft.mal.units.RNN
 masks: true
 connections: true
-refit: true  # at the end, the start learns from the validation rows too
+refit: true  # at the end, the start and the wide blocks learn from the validation rows too
 growth:
   max_blocks: 6
   warmup_steps: 40
@@ -25,8 +28,9 @@ growth:
   mask_l1: 0.2
   connection_l1: 0.25
   connection_threshold: 0.01
-  likelihood: gaussian  # or poisson, for counts
+  likelihood: gaussian  # or poisson, for counts; auto picks by the data
   output: ridge  # or gradient
+  gates: true  # false keeps every block
   min_gain: 0.01
   folds: 3
   min_t: 2.0

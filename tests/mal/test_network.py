@@ -149,3 +149,16 @@ def test_poisson_deviance_is_scikit_learns():
 def test_bad_options_are_named(make, message):
     with pytest.raises(TsgraftError, match=message):
         make()
+
+
+def test_the_rnns_own_backward_pass_is_autograds():
+    torch.manual_seed(0)
+    unit, windows = RNN(5, 3, 4).double(), torch.randn(2, 6, 5, 3, dtype=torch.float64, requires_grad=True)
+    weights = {
+        name: torch.randn(2, *x.shape).double().requires_grad_() for name, x in unit.named_parameters()
+    }
+    plain = torch.vmap(lambda own, window: torch.func.functional_call(unit, own, window))(weights, windows)
+    fast, inputs = unit.for_tasks(weights, windows), [windows, *weights.values()]
+    torch.testing.assert_close(fast, plain)
+    pull = torch.randn_like(plain)
+    torch.testing.assert_close(*(torch.autograd.grad(state, inputs, pull) for state in (fast, plain)))

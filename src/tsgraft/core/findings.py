@@ -31,4 +31,5 @@ class Findings(TypedDict, total=False):
     gains: list[Gain]
     weights: dict[str, float]  # each member's mean weight
     helpers: dict[str, list[Helper]]  # by target
+    notes: list[str]  # what the fit left out to keep to a budget; a run prints them
     mal: dict[str, Any]  # see `tsgraft.mal.findings.describe`

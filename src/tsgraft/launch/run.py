@@ -35,6 +35,7 @@ def train(
     forecaster = fit(with_backbones(config), data, folder / CHECKPOINT, loggers)
     fitted = time.process_time()
     evaluation, notes, forecast, overview = None, list(data.panel.table.notes), None, None
+    notes += forecaster.model.findings.get("notes", [])
     if len(data.test):
         evaluation = forecaster.evaluate(forecaster.closing_windows(stride=config["stride"]))
         if config["stride"] == 1 and evaluation.windows < len(data.test):

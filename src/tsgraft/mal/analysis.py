@@ -1,6 +1,8 @@
 """Tools for reading a network: saliency, error by block count, and the information capacity of units."""
 
+from copy import deepcopy
 from dataclasses import replace
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -49,3 +51,34 @@ def information_capacity(unit: Unit, lags: int, width: int) -> Tensor:
     zero = next(unit.parameters()).new_zeros(1, lags, width)
     slopes = torch.func.jacrev(unit)(zero)[0, :, 0].detach()
     return linear_capacity(slopes.norm(dim=-1)).mean(0)
+
+
+def block_capacities(network: Network, task: int) -> dict[str, Tensor]:
+    """`information_capacity` of the trained unit in each of a task's blocks, by the block's name."""
+    capacities: dict[str, Tensor] = {}
+    for block in sorted((block for block in network if task in block.tasks), key=lambda block: block.level):
+        unit, parts = deepcopy(block.unit), block.parts()
+        for name, parameter in unit.named_parameters():
+            parameter.copy_(parts[f"unit.{name}"][task])
+        name = f"Block {len(capacities) + 1}, trained {network.unit_names[block.kind]}"
+        capacities[name] = information_capacity(unit, network.shape.lags, network.shape.embedding)
+    return capacities
+
+
+def example_capacities(layers: int = 4) -> dict[str, Tensor]:
+    """[lag], oldest first: Lemma 1 for the four linear units of the paper's Fig. 3, each with one hidden unit."""
+    lags, random = 2**layers, torch.Generator().manual_seed(0)
+    dense = torch.rand(lags, generator=random)
+    weights = {
+        "CNN, left 0.4, right 0.6": reduce(torch.kron, [torch.tensor([0.4, 0.6])] * layers),
+        "RNN, recurrence 0.95": 0.95 ** torch.arange(lags).flip(0),
+        "MLP, sparse weights": dense * (dense >= dense.quantile(0.75)),
+        "MLP, random weights": dense,
+    }
+    return {name: linear_capacity(slopes) for name, slopes in weights.items()}
+
+
+def normalised_error(errors: Tensor) -> Tensor:
+    """[block count, task]: each task's errors as shares of the way from its least to its most (Fig. 6)."""
+    least, most = errors.aminmax(dim=0)
+    return (errors - least) / (most - least).clamp(min=1e-30)

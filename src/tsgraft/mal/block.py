@@ -25,6 +25,11 @@ class Shape:
     embedding: int
     masks: bool
     connections: bool
+    unmasked: int = 0  # the last features, which no mask can drop
+
+    @property
+    def masked(self) -> slice:
+        return slice(self.features - self.unmasked)
 
     @property
     def mask_norm(self) -> float:
@@ -109,13 +114,7 @@ class Block(FittedBuffers):
         # With directions of unit length, the embedding cannot grow to undo the mask's shrinking.
         matrix = parts["mask"][..., None] * nn.functional.normalize(parts["embedding"], dim=-1)
         pieces = matrix.split([group.shape[-1] for group in inputs], 1)
-        first, *others = (
-            torch.einsum("nlf,tfe->tnle", group[0], piece)
-            if len(group) == 1
-            else torch.einsum("tnlf,tfe->tnle", group.index_select(0, tasks), piece)
-            for group, piece in zip(inputs, pieces, strict=True)
-        )
-        embedded = sum(others, first)
+        embedded = _embedded([x if len(x) == 1 else x.index_select(0, tasks) for x in inputs], pieces)
         if parts["connections"].shape[1]:
             sources = zip(earlier, parts["connections"].unbind(1), strict=True)
             fed = torch.stack([state.index_select(0, tasks) @ weight for state, weight in sources]).sum(0)
@@ -130,6 +129,22 @@ class Block(FittedBuffers):
                 return torch.func.functional_call(self.unit, weights, (window,), tie_weights=False)
 
         own = {name.removeprefix("unit."): part for name, part in parts.items() if name.startswith("unit.")}
+        if (states := self.unit.for_tasks(own, embedded)) is not None:
+            return states
         if self.unit.vectorised and len(embedded) > 1:
             return torch.vmap(run)(own, embedded)
         return torch.stack([run({k: v[task] for k, v in own.items()}, x) for task, x in enumerate(embedded)])
+
+
+def _embedded(groups: Sequence[Tensor], matrices: Sequence[Tensor]) -> Tensor:
+    """[task, example, lag, width], from groups [task or 1, example, lag, feature] and a matrix for each."""
+    rows, tasks = groups[0].shape[1:3], len(matrices[0])
+    first, *others = (group.flatten(1, 2) for group in groups)
+    if len(first) == 1:  # one product for all tasks is several times faster than one each
+        side_by_side = first[0] @ matrices[0].transpose(0, 1).flatten(1)
+        embedded = side_by_side.unflatten(1, (tasks, -1)).transpose(0, 1).contiguous()
+    else:
+        embedded = first @ matrices[0]
+    for group, matrix in zip(others, matrices[1:], strict=True):
+        embedded = embedded.baddbmm(group.expand(tasks, -1, -1), matrix)
+    return embedded.unflatten(1, rows)

@@ -103,15 +103,20 @@ class GrowthCallback(Callback):
 
     def _judge(self, stage: GrowthStage) -> Tensor:
         stage.polish()
-        evidence = stage.evidence()
-        kept = self.growing & (evidence["gain"] > stage.settings.min_gain)
-        kept &= (evidence["folds_won"] > 0.5) & (evidence["t"] > stage.settings.min_t)
+        evidence, settings, kept = stage.evidence(), stage.settings, self.growing
+        if settings.gates:
+            kept = kept & (evidence["gain"] > settings.min_gain)
+            kept &= (evidence["folds_won"] > 0.5) & (evidence["t"] > settings.min_t)
         stage.history.note_verdict(kept, self.wins, evidence)
         stage.settle(kept)
         # Growth ends when neither validation nor conditional information shows a gain.
-        informative = evidence["information"] > stage.settings.min_information
-        self.on_last_try = self.growing & ~kept & informative & ~self.on_last_try
-        self.growing = kept | self.on_last_try
+        if settings.gates:
+            informative = evidence["information"] > settings.min_information
+            self.on_last_try = self.growing & ~kept & informative & ~self.on_last_try
+            self.growing = kept | self.on_last_try
+        else:
+            gained = evidence["gain"] > settings.min_gain
+            self.growing = kept & (gained | (evidence["information"] >= settings.min_information))
         return kept
 
     def _begin_tuning(self, stage: GrowthStage, kept: Tensor) -> bool:

@@ -29,6 +29,7 @@ def describe(
     block_counts  {name: blocks} for every target
     likelihood    what validation_loss is the mean deviance of: "gaussian" (standardised MSE) or "poisson"
     start         `mal` only: the closed-form start's members, [{"harmonics", "logs", "weight"}, ...]
+    wide          `mal` only: each wide block's name, its cross-validated gain, folds_won, and whether it was kept
     penalties     `mal_reservoir` only: each block's ridge penalty
     """
     left = [task["validation_loss"][-1] / (task["validation_loss"][0] or 1) for task in summary]

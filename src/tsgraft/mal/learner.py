@@ -49,10 +49,8 @@ class RowAdamW(torch.optim.Optimizer):
 def shrunk(block: Block, old: Tensor, new: Tensor, lr: float, settings: Growth, tuning: bool) -> Tensor:
     """Rows of weights after a step, with soft thresholds on each mask entry and on each connection as a whole."""
     before, parts = block.parts(old), block.parts(new)
-    if block.shape.masks:
-        parts["mask"].sub_(lr * settings.mask_l1).clamp_(min=0)
-    else:
-        parts["mask"].copy_(before["mask"])
+    fixed = slice(block.shape.masked.stop if block.shape.masks else 0, None)
+    parts["mask"].sub_(lr * settings.mask_l1).clamp_(min=0)[:, fixed] = before["mask"][:, fixed]
     for name in ("mask", "connections") if tuning else ():  # what a settled block has dropped stays dropped
         parts[name] *= before[name] != 0
     if (connections := parts["connections"]).numel():

@@ -15,6 +15,7 @@ from tsgraft.mal.units import Unit
 # [tasks or 1, example, lag, feature], or several such groups whose features follow one another.
 Inputs = Tensor | Sequence[Tensor]
 DEFAULT_UNITS = tuple({"_target_": f"tsgraft.mal.units.{name}"} for name in ("MLP", "CNN", "RNN"))
+_UNMASKED_WEIGHT = 2.0  # against 1 for all masked features together
 
 
 def grouped(inputs: Inputs) -> tuple[Tensor, ...]:
@@ -42,6 +43,7 @@ class Network(nn.Module):
         units: Sequence[Mapping[str, Any]] = DEFAULT_UNITS,
         masks: bool = True,
         connections: bool = True,
+        unmasked: int = 0,
     ) -> None:
         super().__init__()
         require_counts("MAL's ", lags=lags, hidden=hidden, embedding=embedding)
@@ -49,7 +51,7 @@ class Network(nn.Module):
             require_choice(name, switch, (True, False))
         if not (isinstance(units, Sequence) and units and all(isinstance(u, Mapping) for u in units)):
             raise TsgraftError(f"MAL's units must be a list such as {list(DEFAULT_UNITS)}, not {units!r}.")
-        self.shape = Shape(tasks, lags, features, outputs, hidden, embedding, masks, connections)
+        self.shape = Shape(tasks, lags, features, outputs, hidden, embedding, masks, connections, unmasked)
         self.pool = [dict(unit) for unit in units]
         names = [self._checked_name(kind) for kind in range(len(units))]
         self.unit_names = [n if names.count(n) == 1 else f"{n} {k + 1}" for k, n in enumerate(names)]
@@ -150,7 +152,12 @@ class Network(nn.Module):
 
         `scale` is the size of the residual. Masks start in proportion to `relevance`, [task, feature].
         """
-        mask = nn.functional.normalize(relevance[growing] + 1e-12) * self.shape.mask_norm
+        mask = nn.functional.normalize(relevance[growing, self.shape.masked] + 1e-12)
+        if self.shape.unmasked:
+            mask = nn.functional.normalize(
+                nn.functional.pad(mask, (0, self.shape.unmasked), value=_UNMASKED_WEIGHT)
+            )
+        mask = mask * self.shape.mask_norm
         for kind in range(len(self.pool)):
             block = self._block(kind, int(self.depth))
             block.start(growing.nonzero()[:, 0], self._unit(kind))

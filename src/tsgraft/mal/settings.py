@@ -27,6 +27,7 @@ class Growth(Settings):
     connection_threshold: float = 0.01  # δc, on the Frobenius norm
     likelihood: str = "gaussian"
     output: str = "ridge"  # the output layer learns by "gradient"; with "ridge", in closed form too
+    gates: bool = True  # false keeps every block; only min_gain and min_information then count, to end growth
     min_gain: float = 0.01  # the share of the validation loss that a block must remove
     folds: int = 3  # it must also help in more than half of this many consecutive parts of validation
     min_t: float = 2.0  # and its gain must exceed this many standard errors, taken over 16 such parts
@@ -37,7 +38,8 @@ class Growth(Settings):
         for name, value in vars(self).items():
             if name in ("check_every", "patience", "batch_size", "folds"):
                 require_counts("model.growth.", **{name: value})
-            elif name not in ("likelihood", "output"):
+            elif name not in ("likelihood", "output", "gates"):
                 require_number(f"model.growth.{name}", value, whole=name.endswith(("_steps", "_blocks")))
         require_choice("model.growth.likelihood", self.likelihood, LIKELIHOODS)
+        require_choice("model.growth.gates", self.gates, (True, False))
         require_choice("model.growth.output", self.output, ("gradient", "ridge"))

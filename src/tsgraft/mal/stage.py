@@ -173,7 +173,7 @@ class GrowthStage(Stage):
         bounds = {b: self.best[b.kind, b.level][1].lerp(before, _GAIN_FOR_SPARSITY) for b in self.learning}
         for cut in _MASK_CUTS:
             for block in self.learning:
-                mask = block.parts()["mask"]
+                mask = block.parts()["mask"][:, block.shape.masked]
                 mask *= mask >= cut * mask.amax(1, keepdim=True)
             self._remember(bounds)
         self._restore()

@@ -93,7 +93,7 @@ class SeasonalRidge(nn.Module):
         """Without `val`, the lengths and penalties stay those that were chosen before."""
         context, lags = self.task.context, self.own.shape[1]
         self._fit_profile(train.thinned(_PROFILE_WINDOWS))
-        sums, own_sums = products(_affordable(train), self._pairs, lags)
+        sums, own_sums = products(affordable(train), self._pairs, lags)
         maps = torch.cat(
             [
                 nn.functional.pad(
@@ -156,7 +156,7 @@ def _ridge_maps(gram: Tensor, cross: Tensor, penalties: tuple[float, ...]) -> Te
     return torch.stack([path.weights(penalty) / size for penalty in penalties])
 
 
-def _affordable(windows: Windows) -> Windows:
+def affordable(windows: Windows) -> Windows:
     task = windows.panel.task
     return windows.thinned(max(32, _POOLED_VALUES // (task.n_targets * (task.context + task.horizon))))
 
@@ -195,7 +195,7 @@ class Start(nn.Module):
         return torch.stack([weight * member(batch) for weight, member in self._weighed()]).sum(0)
 
     def fit(self, train: Windows, val: Windows) -> None:
-        val, errors, odds = _affordable(val), [], []
+        val, errors, odds = affordable(val), [], []
         for member in self.members:
             assert isinstance(member, SeasonalRidge)
             member.fit(train, val)

@@ -1,5 +1,7 @@
 """Base units. Each is an ordinary module for one task; blocks batch it over tasks."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,10 @@ class Unit(nn.Module):
     """
 
     vectorised = True  # False runs the tasks one by one, for layers that `torch.vmap` lacks, such as nn.GRU
+
+    def for_tasks(self, weights: dict[str, Tensor], windows: Tensor) -> Tensor | None:
+        """`forward` with a leading dimension of tasks on everything, where a unit knows a faster way."""
+        return None
 
 
 class MLP(Unit):
@@ -74,3 +80,35 @@ class RNN(Unit):
         for drive in later:
             state = torch.tanh(drive + self.recurrence(state))
         return state
+
+    def for_tasks(self, weights: dict[str, Tensor], windows: Tensor) -> Tensor | None:
+        if type(self).forward is not RNN.forward:  # a subclass computes something else
+            return None
+        drives = weights["input.bias"][..., None].baddbmm(weights["input.weight"], windows.flatten(1, 2).mT)
+        recurrence = weights["recurrence.weight"]
+        by_lag = drives.unflatten(2, windows.shape[1:3]).permute(3, 0, 1, 2).to(recurrence)
+        return _Recurrence.apply(by_lag, recurrence).mT
+
+
+class _Recurrence(torch.autograd.Function):
+    """The last state, from drives [lag, task, hidden, example]. Autograd's bookkeeping would cost the most."""
+
+    @staticmethod
+    def forward(context: Any, drives: Tensor, recurrence: Tensor) -> Tensor:
+        states = drives.clone(memory_format=torch.contiguous_format)
+        state, *later = states.unbind()
+        state.tanh_()
+        for drive in later:
+            state = drive.baddbmm_(recurrence, state).tanh_()
+        context.save_for_backward(states, recurrence)
+        return state.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        states, recurrence = context.saved_tensors
+        of_drives, back = 1 - states.square(), recurrence.mT.contiguous()
+        *earlier, last = of_drives.unbind()
+        last.mul_(gradient)
+        for slope in reversed(earlier):
+            last = slope.mul_(back.bmm(last))
+        return of_drives, (of_drives[1:] @ states[:-1].mT).sum(0)
