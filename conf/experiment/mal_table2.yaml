@@ -6,4 +6,4 @@ hydra:
   sweeper:
     params:
       data: sh_traffic,google_flu,us_climate
-      model: naive,ridge,lstm,mal
+      model: lstm_uni,lstm_multi,sgnn,darnn,tabl,mlcnn,mal_paper,naive,mal

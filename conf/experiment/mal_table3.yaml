@@ -6,4 +6,4 @@ hydra:
   sweeper:
     params:
       data: lorenz,double_pendulum,triple_pendulum
-      model: naive,lstm,esn,mal_reservoir
+      model: lstm_multi,esn,mal_reservoir,naive

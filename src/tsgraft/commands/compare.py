@@ -10,11 +10,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from tsgraft.commands.paper import draw_figures, recipe_of
 from tsgraft.core.errors import require
 from tsgraft.core.files import output_path, user_path, write_table, write_text
 from tsgraft.launch.config import options_of
 from tsgraft.launch.folder import RunFolder
-from tsgraft.tracking.leaderboard import Board, Run, leaderboards
+from tsgraft.tracking.leaderboard import Run, leaderboards
+from tsgraft.tracking.paper_tables import PAPER_TABLES
 
 _GROUPS = ("model", "backbone", "data", "trainer")
 _UNBOUNDED = 1000  # columns: a wrapped table hides digits
@@ -41,20 +43,24 @@ def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) ->
     boards = leaderboards([_entry(folder) for folder in folders], by)
     reads = [run.options.get("data.path") for board in boards for entry in board.entries for run in entry]
     csv, markdown = (output_path(place / f"leaderboard.{suffix}", reads) for suffix in ("csv", "md"))
+    tables = [(board.title, board.cells()) for board in boards]
+    for recipe, paper in PAPER_TABLES.items():
+        if runs := [_entry(folder) for folder in folders if recipe_of(folder) == recipe]:
+            tables.append((paper.title, paper.cells(runs)))
     console = Console(markup=False, emoji=False, highlight=False, width=_UNBOUNDED)
-    for board in boards:
-        header, *rows = board.cells()
+    for title, (header, *rows) in tables:
         table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for row in rows:
             table.add_row(*row)
-        console.print(f"\n{board.title}", table, sep="\n")
+        console.print(f"\n{title}", table, sep="\n")
 
     import pandas as pd
 
     frame = pd.DataFrame([record for board in boards for record in board.records()], dtype=object)
     write_table(frame, csv)
-    write_text("\n".join(map(_markdown, boards)), markdown)
+    write_text("\n".join(_markdown(*content) for content in tables), markdown)
     print(f"Leaderboard: {csv} and {markdown.name}")
+    draw_figures(folders, place)
 
 
 def _entry(folder: RunFolder) -> Run:
@@ -70,10 +76,10 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _markdown(board: Board) -> str:
-    header, *rows = ([_escaped(cell) for cell in row] for row in board.cells())
+def _markdown(title: str, cells: list[list[str]]) -> str:
+    header, *rows = ([_escaped(cell) for cell in row] for row in cells)
     lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-    return "\n".join([f"### {_escaped(board.title)}", "", *lines, ""])
+    return "\n".join([f"### {_escaped(title)}", "", *lines, ""])
 
 
 def _escaped(text: str) -> str:

@@ -48,7 +48,7 @@ class Board:
         rows = [
             [
                 *(_shortened(record[key]) for key in plain),
-                *(_with_error(record[name], record[f"{name}_se"]) for name in scores),
+                *(with_error(record[name], record[f"{name}_se"]) for name in scores),
                 " ".join(run.path.name for run in runs),
             ]
             for record, runs in zip(self.records(), self.entries, strict=True)
@@ -70,14 +70,19 @@ def leaderboards(runs: Sequence[Run], by: str | None = None) -> list[Board]:
     titles = [_title(group, apart) for group in groups]
     boards = []
     for number, (title, group) in enumerate(zip(titles, groups, strict=True)):
-        alike = _grouped(group, lambda run: tuple(sorted(run.options.items())))
-        # A repeated seed is no new evidence, and would shrink the standard error.
-        entries = [list({run.seed: run for run in entry}.values()) for entry in alike]
-        entries.sort(key=lambda entry: _order(entry, by))
+        entries = entries_of(group, by)
         if titles.count(title) > 1:
             title += f", version {titles[: number + 1].count(title)} of the data"
         boards.append(Board(title, list(dict.fromkeys(["model", *_differing(group)])), by, entries))
     return boards
+
+
+def entries_of(runs: Sequence[Run], by: str) -> list[list[Run]]:
+    """Runs that differ only in their seed, best first."""
+    alike = _grouped(runs, lambda run: tuple(sorted(run.options.items())))
+    # A repeated seed is no new evidence, and would shrink the standard error.
+    entries = [list({run.seed: run for run in entry}.values()) for entry in alike]
+    return sorted(entries, key=lambda entry: _order(entry, by))
 
 
 def mean_and_error(values: Sequence[float | None]) -> tuple[float | None, float | None]:
@@ -135,5 +140,5 @@ def _shortened(value: Any) -> str:
         return str(value)
 
 
-def _with_error(mean: float | None, error: float | None) -> str:
+def with_error(mean: float | None, error: float | None) -> str:
     return "" if mean is None else f"{mean:.4g}" + ("" if error is None else f" ± {error:.2g}")
