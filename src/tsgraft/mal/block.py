@@ -12,6 +12,7 @@ from tsgraft.core.buffers import FittedBuffers
 from tsgraft.mal.units import Unit
 
 _BY_TASK = ("weights", "scale")
+_CACHED_VALUES = 2**19  # of the embedding: on a CPU, many tasks run faster in pieces that fit its cache
 _SWAPPING = threading.RLock()  # `functional_call` puts the weights into the unit while it runs
 
 
@@ -109,8 +110,18 @@ class Block(FittedBuffers):
         self, inputs: Sequence[Tensor], earlier: Sequence[Tensor], rows: Tensor | slice = slice(None)
     ) -> tuple[Tensor, Tensor]:
         """The hidden state and output of this block's tasks, from all tasks' inputs and earlier states."""
-        tasks = self.tasks[rows]
-        parts = self.parts(self.weights.index_select(0, tasks))
+        tasks, weights = self.tasks[rows], self.weights.index_select(0, self.tasks[rows])
+        size = max(1, _CACHED_VALUES // max(1, inputs[0].shape[1] * self.shape.lags * self.shape.embedding))
+        if len(tasks) <= size or not weights.is_cpu:
+            return self._run(tasks, weights, inputs, earlier)
+        pieces = zip(tasks.split(size), weights.split(size), strict=True)
+        hidden, output = zip(*(self._run(*piece, inputs, earlier) for piece in pieces), strict=True)
+        return torch.cat(hidden), torch.cat(output)
+
+    def _run(
+        self, tasks: Tensor, weights: Tensor, inputs: Sequence[Tensor], earlier: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        parts = self.parts(weights)
         # With directions of unit length, the embedding cannot grow to undo the mask's shrinking.
         matrix = parts["mask"][..., None] * nn.functional.normalize(parts["embedding"], dim=-1)
         pieces = matrix.split([group.shape[-1] for group in inputs], 1)

@@ -47,7 +47,8 @@ def refit_output(block: Block, train: Examples, val: Examples, likelihood: Gauss
 class JointRidge:
     """Ridge regression on all blocks' hidden states at once, each block with a penalty of its own.
 
-    It is Gram-Schmidt, block by block, so a new block costs its own columns and not a fresh solve.
+    It is Gram-Schmidt, block by block, so a new block costs its own columns and not a fresh solve. A Cholesky
+    factor of the states' products would cost half as much, but breaks down at the penalties that chaos needs.
     """
 
     def __init__(self) -> None:
@@ -57,17 +58,19 @@ class JointRidge:
 
     def solve(self, target: Tensor) -> tuple[Tensor, Tensor]:
         """The weights [feature, output] of all levels' states, and what they leave of `target`."""
-        weights = target[:0]
+        weights, target = target[:0], target.clone()
         for novel, projection, path, penalty in self.levels:
             own = path.weights(
                 penalty, _mean_products(novel, target) + projection.T @ self._penalised(weights)
             )
-            weights, target = torch.cat([weights - projection @ own, own]), target - novel @ own
+            weights = torch.cat([weights - projection @ own, own])
+            target.addmm_(novel, own, alpha=-1)
         return weights, target
 
     def joined_by(self, hidden: Tensor, target: Tensor) -> tuple[Tensor, Tensor, RidgePath]:
         """What is new in a state, its regression on the earlier ones, and its ridge on what they left."""
-        (projection, novel), (weights, left) = self.solve(hidden), self.solve(target)
+        both, sizes = self.solve(torch.cat([hidden, target], 1)), [hidden.shape[1], target.shape[1]]
+        (projection, weights), (novel, left) = (part.split(sizes, 1) for part in both)
         gram = _mean_products(novel, novel) + projection.T @ self._penalised(projection)
         cross = _mean_products(novel, left) + projection.T @ self._penalised(weights)
         return novel, projection, RidgePath(gram, cross)
@@ -77,10 +80,10 @@ class JointRidge:
         return weights * weights.new_tensor(penalties[: len(weights)])[:, None]
 
 
-def explained(states: Sequence[Tensor], projection: Tensor) -> Tensor | int:
-    return sum(
-        state[0] @ part for state, part in zip(states, projection.split(projection.shape[1]), strict=False)
-    )
+def explained(states: Sequence[Tensor], weights: Tensor) -> Tensor | int:
+    """The product of the joined states, each [1, example, hidden], with `weights`."""
+    parts = weights.split([state.shape[2] for state in states])
+    return sum(state[0] @ part for state, part in zip(states, parts, strict=True))
 
 
 def _mean_products(first: Tensor, second: Tensor) -> Tensor:

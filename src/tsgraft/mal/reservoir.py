@@ -30,8 +30,8 @@ _PENALTIES = [10.0**power for power in range(-13, 2)]
 _HELD_TARGETS = 2**23
 _MOST_OUTPUTS = 20_000
 RESERVOIR_UNITS = (
-    {"_target_": "tsgraft.mal.units.RandomFeatures", "gain": 1.4, "fade": 0.0},
-    {"_target_": "tsgraft.mal.units.RandomFeatures", "gain": 0.7, "fade": 0.4},
+    {"_target_": "tsgraft.mal.units.RandomFeatures", "gain": 2.8, "fade": 0.0, "latest": 1},
+    {"_target_": "tsgraft.mal.units.RandomFeatures", "gain": 0.85, "fade": 0.6, "latest": 1},
 )
 
 
@@ -87,9 +87,11 @@ class ReservoirStage(GrowthStage):
         if kept.any():
             _, projection, path, penalty = self.winner
             own = path.weights(penalty)
-            _add_to_outputs(self.network, torch.cat([-projection @ own, own]))
+            earlier = -projection @ own
+            _add_to_outputs(self.network, torch.cat([earlier, own]))
             self.ridge.levels.append(self.winner)
-            self.train, self.val = self.given_train, self.given_val  # every level's output has changed
+            parts = self.train, self.val
+            self.train, self.val = (replace(x, offset=x.offset + explained(x.states, earlier)) for x in parts)
         super().settle(kept)
 
 

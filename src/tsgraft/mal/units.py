@@ -32,12 +32,14 @@ class MLP(Unit):
 
 
 class RandomFeatures(Unit):
-    """One tanh layer that is useful untrained. The latest two lags count fully, and older ones fade."""
+    """One tanh layer that is useful untrained. The `latest` lags count fully, and older ones fade."""
 
-    def __init__(self, lags: int, width: int, hidden: int, gain: float = 1.0, fade: float = 0.3) -> None:
+    def __init__(
+        self, lags: int, width: int, hidden: int, gain: float = 1.0, fade: float = 0.3, latest: int = 2
+    ) -> None:
         super().__init__()
         self.layer = nn.Linear(lags * width, hidden)
-        strength = fade ** (torch.arange(lags - 2, -2, -1).clamp(min=0))
+        strength = fade ** (torch.arange(lags - latest, -latest, -1).clamp(min=0))
         weight = torch.randn(hidden, lags, width) * strength[:, None]
         self.layer.weight.data = gain * nn.functional.normalize(weight.flatten(1))
         nn.init.normal_(self.layer.bias)
