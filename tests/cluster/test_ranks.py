@@ -12,6 +12,7 @@ from tests.series import autoregressive, frame_of
 from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, findings, scores
 from tests.tracking.offline import runs_in
 from tsgraft.core.distributed import map_sharded, rank
+from tsgraft.core.forecast import Forecast
 from tsgraft.launch.folder import RunFolder
 from tsgraft.launch.ranks import run_ranks
 
@@ -22,8 +23,8 @@ GROWTH = [
 MODELS = {
     "adapter": [
         "model=linear_ae",
-        "model.descent.steps=12",
-        "model.descent.check_every=4",
+        "model.descent.steps=48",
+        "model.descent.check_every=8",
         "model.descent.lr=0.01",
     ],
     "vae": ["model=linear_vae", "model.descent.steps=6", "model.descent.batch_size=1", "model.samples=3"],
@@ -61,6 +62,8 @@ def fit_and_score_all(folder, backbone):
             "one window": fitted.score(stride=10_000),
         }
     computed = []
+    results["lone"] = map_sharded(lambda part: Forecast(torch.ones(1, 2, 3)[part], levels=(0.5,)), 1).mean
+    results["rounds"] = [len(batch) for batch in fitted.test_windows()[:5].rounds(2)]
     results["joined"] = map_sharded(lambda part: computed.append(part) or torch.arange(5)[part], 5)
     torch.save(results | {"share": torch.arange(5)[computed[0]]}, folder / f"{rank()}.pt")
 
@@ -77,6 +80,16 @@ def test_work_is_split_without_padding(shared):
     _, first, second = shared
     assert (first["share"].tolist(), second["share"].tolist()) == ([0, 1, 2], [3, 4])
     assert first["joined"].tolist() == second["joined"].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_every_rank_gets_a_whole_batch_and_an_empty_share_adds_nothing(shared):
+    for results in shared[1:]:
+        assert results["rounds"] == [4, 1]
+        assert results["lone"].tolist() == torch.ones(1, 2, 3).tolist()
+
+
+def test_ranks_share_the_budget_of_batches(shared):
+    assert shared[1]["vae"]["findings"]["stages"]["adapter"]["steps"] == 3
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -119,7 +132,7 @@ def test_a_sweep_has_one_folder_a_job_and_survives_its_ranks_faults(tsgraft):
     printed = tsgraft(*command, faults=3, status=143)
     assert "model.fault=SIGKILL  failed: Its process was killed by signal 9" in printed
     assert "model.fault=bug  failed: ZeroDivisionError" in printed
-    assert torch.load("sweep/2/checkpoints/last.ckpt")["global_step"] == 15
+    assert torch.load("sweep/2/checkpoints/last.ckpt")["global_step"] == 14  # the end of that epoch
 
     tsgraft("train", "resume=sweep/2", "logger=wandb", "logger.log_model=false")
     assert len(runs_in("sweep/2")) == 1

@@ -28,7 +28,7 @@ def initialise(model: Adapted, data: WindowDataModule, schedule: Schedule) -> No
 
 
 def fit_head(model: Adapted, data: WindowDataModule, schedule: Schedule) -> None:
-    count = max(8, schedule.steps(_HEAD_SERIES) // model.adapter.latents)
+    count = max(8, schedule.scaled(_HEAD_SERIES) // model.adapter.latents)
     parts = data.train.thinned(count), data.val_sample.thinned(max(4, count // 4))
     model.backbone.fit_head(*(_latent_pairs(model, windows) for windows in parts))
 

@@ -114,8 +114,8 @@ class EchoStates(Model):
     def fit(self, data: WindowDataModule, schedule: Schedule) -> dict[str, Any]:
         """Returns what was chosen."""
         seed = int(torch.randint(2**62, ()))
-        states = min(self.states, max(32, schedule.steps(_SEARCH_STATES)))
-        rows = max(256, schedule.steps(_SEARCH_ROWS))
+        states = min(self.states, max(32, schedule.scaled(_SEARCH_STATES)))
+        rows = max(256, schedule.scaled(_SEARCH_ROWS))
 
         @cache
         def score(choice: tuple[int, ...]) -> float:
@@ -125,7 +125,7 @@ class EchoStates(Model):
         for _ in range(_SWEEPS):
             for place, values in enumerate(self.options.values()):
                 best = min(((*best[:place], n, *best[place + 1 :]) for n in range(len(values))), key=score)
-        _, penalty = self._fit(data, best, self.states, max(2 * self.states, schedule.steps(_ROWS)), seed)
+        _, penalty = self._fit(data, best, self.states, max(2 * self.states, schedule.scaled(_ROWS)), seed)
         return self.setting | {"penalty": penalty, "settings_tried": score.cache_info().currsize}
 
     def _fit(

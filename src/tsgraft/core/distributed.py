@@ -26,9 +26,10 @@ def rank() -> int:
     return dist.get_rank() if world_size() > 1 else 0
 
 
-def share(count: int) -> slice:
-    """This rank's part of `count` items, without padding: it may be empty."""
-    return slice(-(-count * rank() // world_size()), -(-count * (rank() + 1) // world_size()))
+def share(count: int, of: int | None = None) -> slice:
+    """A rank's part of `count` items, by default this one's. There is no padding, so it may be empty."""
+    of = rank() if of is None else of
+    return slice(-(-count * of // world_size()), -(-count * (of + 1) // world_size()))
 
 
 def total(tensor: Tensor) -> Tensor:
@@ -44,8 +45,17 @@ def agreed(tensor: Tensor) -> Tensor:
     return total(tensor) / world_size()
 
 
-def gathered(value: R) -> list[R]:
-    """Every rank's value, in order of rank."""
+def largest(*numbers: int) -> list[int]:
+    """Of each number, over all ranks."""
+    if world_size() == 1:
+        return [*numbers]
+    device = "cuda" if dist.get_backend() == "nccl" else "cpu"
+    dist.all_reduce(found := torch.tensor([*map(int, numbers)], device=device), dist.ReduceOp.MAX)
+    return found.tolist()
+
+
+def _gathered(value: R) -> list[R]:
+    """Every rank's small value, in order of rank."""
     values = [value] * world_size()
     if world_size() > 1:
         dist.all_gather_object(values, value)
@@ -57,27 +67,32 @@ def from_first_rank(compute: Callable[[], R]) -> R:
     try:
         result = compute() if rank() == 0 else None
     except TsgraftError as error:
-        gathered(error)
+        _gathered(error)
         raise
-    shared: Any = gathered(result)[0]
+    shared: Any = _gathered(result)[0]
     if isinstance(shared, TsgraftError):
         raise shared
     return shared
 
 
 def require_agreement(value: Any, message: str) -> None:
-    require(all(other == value for other in gathered(value)), message)
+    require(all(other == value for other in _gathered(value)), message)
 
 
 def map_sharded(compute: Callable[[slice], T], count: int) -> T:
     """`compute(slice(0, count))`, with each rank computing a part along the first dimension."""
-    if world_size() == 1:
+    if world_size() == 1 or not count:
         return compute(slice(0, count))
     mine = share(count)
-    # Rank 0's share is never empty, and nothing is computed for an empty one.
-    part = compute(mine) if mine.start < mine.stop else None
-    device = None if part is None else (part if isinstance(part, Tensor) else part.mean).device.type
-    everyone = gathered(None if part is None else (part.to("cpu"), device))
-    parts, devices = zip(*filter(None, everyone), strict=True)
-    joined: Any = torch.cat(parts) if isinstance(parts[0], Tensor) else Forecast.cat(list(parts))
-    return joined.to(devices[0])  # a bare "cuda" is this rank's own GPU
+    part = compute(mine if mine.start < mine.stop else slice(0, 1))  # an empty share still needs the shapes
+    return (
+        _joined(part, count) if isinstance(part, Tensor) else part.map(lambda values: _joined(values, count))
+    )
+
+
+def _joined(mine: Tensor, count: int) -> Tensor:
+    sizes = [len(range(count)[share(count, other)]) for other in range(world_size())]
+    parts = mine.new_zeros(world_size(), max(sizes), *mine.shape[1:])
+    parts[rank(), : len(mine)] = mine
+    dist.all_gather([*parts], parts[rank()].clone())
+    return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])

@@ -1,6 +1,7 @@
 """The one windowing base under every data set."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -204,10 +205,10 @@ class Batches:
     """Every window once, in order of time."""
 
     def __init__(self, windows: Windows, size: int | None) -> None:
-        self.windows, self.size = windows, size or windows.batch_size
+        self.rounds = partial(windows.rounds, size)
 
     def __len__(self) -> int:
-        return -(-len(self.windows) // self.size)
+        return sum(1 for _ in self.rounds())
 
     def __iter__(self) -> Iterator[Windows]:
-        return self.windows.batches(self.size)
+        return self.rounds()

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tsgraft.core.distributed import world_size
 from tsgraft.core.sampling import spread_keys
 from tsgraft.core.task import Task
 from tsgraft.data.launches import find_launches
@@ -97,6 +98,10 @@ class Windows:
     def batches(self, size: int | None = None) -> Iterator["Windows"]:
         """Consecutive batches; by default of about a million values each."""
         return (self[part] for part in self.slices(size))
+
+    def rounds(self, size: int | None = None) -> Iterator["Windows"]:
+        """Consecutive runs of a batch for each rank."""
+        return self.batches((size or self.batch_size) * world_size())
 
     def slices(self, size: int | None = None) -> list[slice]:
         size = size or self.batch_size

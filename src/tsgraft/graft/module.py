@@ -78,7 +78,7 @@ class Graft(GrowingModule):
             max(32, self.descent.check_series // task.n_channels),
         )
         self.regressor = OptimizerSettings.of(_REGRESSOR | dict(regressor or {}))
-        scaled = replace(self.regressor, steps=self.schedule.steps(self.regressor.steps))
+        scaled = replace(self.regressor, steps=self.schedule.scaled(self.regressor.steps))
         root = next(
             (b for b in backbones if isinstance(b, Chronos2) and views and b.label not in adapt), None
         )
@@ -203,7 +203,7 @@ class Graft(GrowingModule):
         if not len(later):
             return None
         rooted = model.share.any()
-        cheap = later[later.sampling_keys < max(data.sampled(self._val)[1], 64 / len(later))].thinned(2048)
+        cheap = later[later.sampling_keys < max(data.sampled(self._val)[1], 64 / len(later))].thinned(1024)
         forecasts = {name: forecast(model.members[name], cheap) for name in model.in_use()}
         judged = model.affordable(later, 2 * self.validation_tokens // 3, _LEAST_TOKENS) if rooted else cheap
         root = forecast(model.rootstock, judged) if rooted else None

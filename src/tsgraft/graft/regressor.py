@@ -173,7 +173,7 @@ class RegressorStage(GradientDescent):
     def begin(self) -> None:
         self.network.inputs.fit(self.windows.panel.table)
         self.lessons = self.network.lessons(self.windows.panel, self.until)
-        self.budget = self.network.budget(len(self.lessons))
+        self.budget = -(-self.network.budget(len(self.lessons)) // self.schedule.sharers)
 
     def draw(self, random: np.random.Generator, size: int) -> Any:
         self._show_average(False)

@@ -13,7 +13,7 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from tsgraft.core.distributed import gathered
+from tsgraft.core.distributed import largest
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.files import replacing
 from tsgraft.training.stopping import GRACE_S
@@ -114,11 +114,11 @@ class ResumeCheckpoint(Checkpoint):
             signal.signal(number, handler)
 
     def _save_if(self, due: bool, trainer: Trainer, module: Any) -> None:
-        dues, signals = zip(*gathered((due, self.held)), strict=True)
-        if any(dues) or any(signals):
+        due, signalled = largest(due, self.held or 0)
+        if due or signalled:
             trainer.save_checkpoint(self.path, weights_only=False)
             for logger in trainer.loggers:
                 logger.save()
             self.saved_at, self.saved_stage = time.monotonic(), module.stage
-        if any(signals):
-            self._pass_on(self.held or max(signals))
+        if signalled:
+            self._pass_on(self.held or signalled)

@@ -145,6 +145,8 @@ class ForecastModule(LightningModule):
             return None
         if self.lr is not None:
             groups[0]["lr"] = self.lr
+        for group in groups if self.runner and "lr" not in options else ():
+            group["lr"] *= self.schedule.sharers  # the same distance, in fewer steps on larger batches
         optimizer = build({"_target_": self.optimizer_class} | options, Optimizer, params=groups)
         if not (scheduler := dict(self.scheduler_options)):
             return optimizer

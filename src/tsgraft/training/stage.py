@@ -10,17 +10,28 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from tsgraft.core.building import Settings
+from tsgraft.core.distributed import world_size
 from tsgraft.core.errors import require_counts, require_number
 from tsgraft.core.findings import Findings, StageRecord
 from tsgraft.data.windows import Windows
+
+_MOST_SHARERS = 4
 
 
 @dataclass(frozen=True)
 class Schedule:
     effort: float = 1.0  # multiplies every budget of steps
 
+    def scaled(self, amount: float) -> int:
+        return max(1, round(amount * self.effort)) if amount else 0
+
     def steps(self, budget: int) -> int:
-        return max(1, round(budget * self.effort)) if budget else 0
+        return self.scaled(budget / self.sharers)
+
+    @property
+    def sharers(self) -> int:
+        """Ranks share a budget of batches, as they would an epoch. Only so many do: learning needs steps too."""
+        return min(world_size(), _MOST_SHARERS)
 
 
 @dataclass(frozen=True)
