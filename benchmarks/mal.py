@@ -1,11 +1,17 @@
 """MAL against its paper's Tables II and III, what it costs, and what each of its parts is worth.
 
-Run `python -m benchmarks.mal`. It writes benchmarks/results/mal.json.
+Run `python -m benchmarks.mal [PART ...]`, with parts from `PARTS`; by default all. It updates
+benchmarks/results/mal.json. `table2` and `table3` run their recipes in outputs/mal, where finished runs are not
+repeated. `table2=FOLDER` reads the runs of a folder instead.
 """
 
+import json
+import sys
 import tempfile
 import time
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
@@ -14,11 +20,17 @@ import pandas as pd
 import torch
 
 import tsgraft
-from benchmarks.common import TSGRAFT, cost_of, save_tables, table
+from benchmarks.common import TSGRAFT, cost_of, processor, save, saved, table
+from tsgraft.commands.compare import run_of
+from tsgraft.launch.folder import RunFolder
+from tsgraft.tracking.paper_tables import PAPER_TABLES
 
 SEEDS = (0, 1, 2)
-TABLE_II = {"sh_traffic": (1.112, 0.84), "google_flu": (40.910, 29), "us_climate": (3.498, 3.25)}
-TABLE_III = {"lorenz": (0.964, 1e-4), "double_pendulum": (0.290, 0.030), "triple_pendulum": (0.495, 0.16)}
+TARGETS = {
+    "mal": {"sh_traffic": 0.84, "google_flu": 29, "us_climate": 3.20},
+    "mal_paper": {"sh_traffic": 1.112, "google_flu": 40.9, "us_climate": 3.498},
+    "mal_reservoir": {"lorenz": 1e-4, "double_pendulum": 0.030, "triple_pendulum": 0.16},
+}
 DRIVERS = ("x3", "x7", "x20")
 ABLATIONS = {
     "all parts": (),
@@ -26,6 +38,7 @@ ABLATIONS = {
     "one fixed unit (RNN)": ("model.units=[{_target_: tsgraft.mal.units.RNN}]",),
     "no connections": ("model.connections=false",),
     "no post-tuning": ("model.growth.tune_steps=0",),
+    "no wide blocks": ("model.wide=0",),
     "one block": ("model.growth.max_blocks=1",),
     "no blocks (the start alone)": ("model.growth.max_blocks=0",),
 }
@@ -63,18 +76,40 @@ def rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def paper_table(title: str, model: str, goals: dict[str, tuple[float, float]]) -> dict[str, Any]:
+def over_seeds(title: str, folders: list[RunFolder]) -> dict[str, Any]:
     rows = []
-    for data, (paper, target) in goals.items():
-        runs = [measured(data, model, seed) for seed in SEEDS]
-        rmse = [run["rmse"] for run in runs]
-        totals = [run["findings"]["totals"] for run in runs]
-        figures = [mean(rmse), min(rmse), max(rmse), mean(run["mae"] for run in runs)]
-        figures += [mean(total["blocks"] / total["targets"] for total in totals)]
-        cpu = round(mean(run["cpu"] for run in runs), 1)
-        rows.append([data, paper, target, *map(rounded, figures), cpu])
-    columns = ["data", "paper's RMSE", "target", "RMSE", "best seed", "worst seed", "MAE"]
-    return table(title, [*columns, "blocks a network", "fit, CPU s"], rows)
+    for model, targets in TARGETS.items():
+        for data, target in targets.items():
+            runs = [f for f in folders if (f.job.choices["model"], f.job.choices["data"]) == (model, data)]
+            if not runs:
+                continue
+            rmse = [run.metrics["test/rmse_raw"] for run in runs]
+            start = "test/start/rmse_raw" if model == "mal" else "test/persistence/rmse_raw"
+            before = mean(run.metrics[start] for run in runs)
+            grown = [
+                json.loads((run.path / "model/model.json").read_text())["findings"]["mal"] for run in runs
+            ]
+            own = mean(found["totals"]["blocks"] / found["totals"]["targets"] for found in grown)
+            wide = mean(sum(block["kept"] for block in found.get("wide", ())) for found in grown)
+            scores = map(rounded, (mean(rmse), min(rmse), max(rmse), before))
+            rest = f"{1 - mean(rmse) / before:.1%}", round(own, 1), round(wide, 1)
+            cpu = round(mean(run.metrics["time/fit_cpu_s"] for run in runs), 1)
+            rows.append([f"`{model}`", data, len(runs), target, *scores, *rest, cpu])
+    columns = ["model", "data", "seeds", "target", "RMSE", "best seed", "worst seed", "without blocks"]
+    return table(title, [*columns, "blocks' gain", "blocks a network", "wide blocks", "fit, CPU s"], rows)
+
+
+def paper_tables(recipe: str, models: str, folder: str = "") -> list[dict[str, Any]]:
+    """The whole recipe with one seed, and MAL's own `models` with three."""
+    place = Path(folder or f"outputs/mal/{recipe}")
+    for more in () if folder else ((), (f"model={models}", "seed=1,2")):
+        cost_of(*TSGRAFT, "train", f"experiment={recipe}", *more, f"hydra.sweep.dir={place}")
+    folders, paper = [run for run in RunFolder.all_under(place) if run.finished], PAPER_TABLES[recipe]
+    header, *rows = paper.cells([run_of(run) for run in folders])
+    return [
+        table(paper.title, header, rows),
+        over_seeds("MAL's test RMSE by seed, and its blocks' share", folders),
+    ]
 
 
 def whole_command(*overrides: str) -> list[float]:
@@ -122,17 +157,23 @@ def ablation() -> dict[str, Any]:
     return table("Ablation: test RMSE", columns, rows)
 
 
+PARTS: dict[str, Callable[..., list[dict[str, Any]]]] = {
+    "table2": partial(paper_tables, "mal_table2", "mal_paper,mal"),
+    "table3": partial(paper_tables, "mal_table3", "mal_reservoir"),
+    "costs": lambda: [
+        costs()
+    ],  # before any fit in this process: a child's peak memory starts from its parent's
+    "masks": lambda: [masks()],
+    "ablation": lambda: [ablation()],
+}
+
+
 def main() -> None:
     torch.set_num_threads(1)
-    cost = costs()  # first: a child's peak memory starts from its parent's
-    tables = [
-        paper_table("Table II: `model=mal`, test scores over 3 seeds", "mal", TABLE_II),
-        paper_table("Table III: `model=mal_reservoir`, test scores over 3 seeds", "mal_reservoir", TABLE_III),
-        cost,
-        masks(),
-        ablation(),
-    ]
-    save_tables("mal", tables)
+    for argument in sys.argv[1:] or PARTS:
+        part, *folder = argument.split("=", 1)
+        measurement = {"hardware": processor(), "tables": PARTS[part](*folder)}
+        save("mal", saved("mal") | {part: measurement})
 
 
 if __name__ == "__main__":

@@ -40,12 +40,12 @@ def compare(arguments: list[str]) -> None:
 
 def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) -> None:
     """Print the boards, and write them to `place` as CSV and Markdown."""
-    boards = leaderboards([_entry(folder) for folder in folders], by)
+    boards = leaderboards([run_of(folder) for folder in folders], by)
     reads = [run.options.get("data.path") for board in boards for entry in board.entries for run in entry]
     csv, markdown = (output_path(place / f"leaderboard.{suffix}", reads) for suffix in ("csv", "md"))
     tables = [(board.title, board.cells()) for board in boards]
     for recipe, paper in PAPER_TABLES.items():
-        if runs := [_entry(folder) for folder in folders if recipe_of(folder) == recipe]:
+        if runs := [run_of(folder) for folder in folders if recipe_of(folder) == recipe]:
             tables.append((paper.title, paper.cells(runs)))
     console = Console(markup=False, emoji=False, highlight=False, width=_UNBOUNDED)
     for title, (header, *rows) in tables:
@@ -63,7 +63,7 @@ def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) ->
     draw_figures(folders, place)
 
 
-def _entry(folder: RunFolder) -> Run:
+def run_of(folder: RunFolder) -> Run:
     job, record = folder.job, folder.record
     shown = (*_GROUPS, *record.get("swept", []))
     choices = {group: name for group, name in job.choices.items() if group in shown}

@@ -17,8 +17,10 @@ def budget_notes(model: BlocksOnStart, data: WindowDataModule, examples: int) ->
     notes, features = [], model.features
     if model.start is not None:
         notes += sampling_notes("start", len(affordable(data.train)), data.train, "training")
+        notes += sampling_notes("start", len(affordable(data.val_sample)), data.val, "validation")
     if model.wide is not None:
-        notes += sampling_notes("wide blocks", model.wide.most_windows, data.train, "training")
+        both = data.windows_before(data.split.test)
+        notes += sampling_notes("wide blocks", model.wide.most_windows, both, "training and validation")
         if model.wide.too_many_channels:
             notes.append("MAL left out its wide block across channels, which would have too many weights.")
     notes += sampling_notes("grown blocks", examples, data.train, "training")

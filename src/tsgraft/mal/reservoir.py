@@ -15,6 +15,7 @@ from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
+from tsgraft.mal.budgets import sampling_notes
 from tsgraft.mal.callback import GrowthCallback
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.findings import describe
@@ -191,6 +192,11 @@ class MALReservoir(ForecastModule):
             network.blocks = nn.ModuleList()  # a second fit solves all output layers anew
             network.depth.zero_()
             model.measure(train)
+            advice = " model.max_examples sets how many, and the refit takes twice as many."
+            self.findings["notes"] = [
+                *sampling_notes("reservoir", len(train), data.train, "training", advice),
+                *sampling_notes("verdicts", len(val), data.val, "validation"),
+            ]
             return model.examples(train), model.examples(val)
 
         def report(summary: list[dict[str, Any]]) -> None:

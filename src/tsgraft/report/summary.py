@@ -23,6 +23,7 @@ _ROWS = {
     "model": "",
     "uncalibrated": "uncalibrated/",
     "bare backbone": "backbone/",
+    "without blocks": "start/",
     "last season": "seasonal/",
     "persistence": "persistence/",
 }
