@@ -3,6 +3,7 @@ import io
 import pandas as pd
 import pytest
 
+from tsgraft.commands import output
 from tsgraft.commands.cli import main
 
 
@@ -46,6 +47,18 @@ def test_evaluate_gives_the_mase_of_totals(model, sales, tmp_path, capsys):
     )
     main([*line.split(), "period=horizon"])
     assert "mase" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["paths.csv", "paths.tsv", None])
+def test_a_large_table_is_written_with_the_same_cells(model, tmp_path, monkeypatch, capsys, name):
+    table, read = model.sample(paths=2).replace({"item 001": '=1, "a"'}), []
+    for rows in len(table), 1:
+        monkeypatch.setattr(output, "_LARGE", rows)
+        output.deliver(table, name and tmp_path / name)
+        source = tmp_path / name if name else io.StringIO(capsys.readouterr().out)
+        read.append(pd.read_csv(source, sep="\t" if name == "paths.tsv" else ","))
+    pd.testing.assert_frame_equal(*read)
+    assert read[1]["id"][0] == '\'=1, "a"'
 
 
 def test_a_huge_context_is_refused_at_once(capsys):

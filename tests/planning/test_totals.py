@@ -4,6 +4,7 @@ import pytest
 
 import tsgraft
 from tests.series import frame_of
+from tsgraft.pipeline import forecaster, paths
 
 
 @pytest.mark.parametrize("by", [["region"], "region", []])
@@ -67,3 +68,34 @@ def test_a_series_that_ends_early_is_named_and_adds_no_past_step(model, sales):
 def test_mistakes_are_named(model, options, message):
     with pytest.raises(tsgraft.TsgraftError, match=message):
         model.sample(**options)
+
+
+def test_summed_paths_may_be_more_than_a_table_of_every_series_could_hold(model, monkeypatch):
+    monkeypatch.setattr(paths, "_MOST_HELD", 12 * 14 * 10)
+    with pytest.raises(tsgraft.TsgraftError, match=r"allows 10\."):
+        model.sample(paths=11)
+    assert len(model.sample(paths=40, by="region")) == 3 * 14 * 40
+    with pytest.raises(tsgraft.TsgraftError, match=r"allows 40\."):
+        model.sample(paths=41, by="region")
+
+
+def test_totals_do_not_depend_on_the_batches(model, monkeypatch):
+    options = {"by": "region", "period": "week", "stride": 30}
+    whole = model.backtest(**options)
+    monkeypatch.setattr(forecaster, "_BATCH_VALUES", 14 * 500 * 5)
+    pd.testing.assert_frame_equal(model.backtest(**options), whole, rtol=1e-4)
+
+
+def test_paths_move_together_as_the_series_do_of_late():
+    """All shops share a swing until 200 rows before the end, and from then on only the first ten do."""
+    random = np.random.default_rng(0)
+    swing, noise = random.standard_normal(900), random.standard_normal((20, 900))
+    shared = np.where((np.arange(20)[:, None] < 10) | (np.arange(900) < 700), 0.9, 0)
+    values = 100 + shared * swing + np.sqrt(1 - shared**2) * noise
+    frame = pd.concat(frame_of(y=own).assign(shop=shop) for shop, own in enumerate(values))
+    drawn = tsgraft.fit(frame, model="ridge", horizon=4, context=24, id_column="shop").sample(paths=1500)
+    first = drawn[drawn["time"] == drawn["time"].min()].pivot(index="sample", columns="id", values="value")
+    correlation, pairs = first.corr().to_numpy(), np.triu_indices(10, 1)
+    assert correlation[:10, :10][pairs].mean() == pytest.approx(0.9 * 0.81, abs=0.1)  # a tenth is own
+    assert correlation[10:, 10:][pairs].mean() == pytest.approx(0, abs=0.05)
+    assert abs(np.corrcoef(first[0][:500], first[0][500:1000])[0, 1]) < 0.2

@@ -27,13 +27,13 @@ from tsgraft.pipeline import notes, store
 from tsgraft.pipeline.fitted import Fitted
 from tsgraft.pipeline.misses import EvaluationWithMisses
 from tsgraft.pipeline.overview import Overview, OverviewSums
+from tsgraft.pipeline.paths import allows_totals, paths_of_totals, require_room
 from tsgraft.pipeline.tables import forecast_table, samples_table
-from tsgraft.pipeline.totals import PATHS, Sums, Totals, summed
+from tsgraft.pipeline.totals import Sums, Totals, summed
 from tsgraft.training.model import Model, forecast
 from tsgraft.training.strategy import available_devices
 
-_MOST_PATHS, _MOST_PATH_VALUES = 20_000, 50_000_000
-_BATCH_VALUES = 2**22
+_BATCH_VALUES = 2**19  # of paths at once: more would no longer fit the processor's cache
 
 Source = Any  # a pandas or polars frame, the path of a file, a `Table`, or None for the data of the fit
 
@@ -91,13 +91,16 @@ class Forecaster:
         totals = Totals.asked(table, by, period)
         model, windows = self._ahead(table, adds_series=by is not None)
         if totals:
-            return summed(Sums(totals, windows, levels), self._forecasts(model, windows, (0.5,), PATHS))
+            return summed(
+                Sums(totals, windows, levels),
+                self._forecasts(model, windows, (0.5,), paths_of_totals(self.task)),
+            )
         return _joined([forecast_table(*pair, levels) for pair in self._forecasts(model, windows, levels)])
 
     def predict_with_overview(self, data: Source = None) -> tuple[pd.DataFrame, Overview | None]:
         """What `predict` gives and, from the same pass, the totals that a report shows of several ids."""
         levels, table = self._levels(None), self.read(data)
-        if len(table.bounds) < 3 or not self.fitted.calibrator.enabled:
+        if len(table.bounds) < 3 or not self.fitted.calibrator.enabled or not allows_totals(self.task):
             return self.predict(table), None
         model, windows = self._ahead(table, adds_series=False)
         sums, tables = OverviewSums(windows), []
@@ -111,13 +114,13 @@ class Forecaster:
     ) -> pd.DataFrame:
         """Paths over the same steps, correlated across steps, channels and ids as the errors are."""
         require_number("paths", paths, 1, whole=True)
-        table, cells = self.read(data, **options), self.task.horizon * self.task.n_targets
-        most = min(_MOST_PATHS, _MOST_PATH_VALUES // (cells * (len(table.bounds) - 1)))
-        require(paths <= most, f"paths={paths} would not fit in memory. This data allows {most:,}.")
+        table = self.read(data, **options)
         totals = Totals.asked(table, by, period)
         model, windows = self._ahead(table, adds_series=by is not None)
+        sums = Sums(totals, windows, None) if totals else None
+        require_room(paths, windows, sums.rows if sums else None)
         parts = self._forecasts(model, windows, (0.5,), paths)
-        return summed(Sums(totals, windows, None), parts) if totals else samples_table(windows, parts)
+        return summed(sums, parts) if sums else samples_table(windows, parts)
 
     def backtest(
         self,
@@ -133,7 +136,7 @@ class Forecaster:
         windows = self.test_windows(data, stride, cutoffs, **options)
         if totals := Totals.asked(windows.panel.table, by, period):
             sums = Sums(totals, windows, self._levels(quantiles), backtest=True)
-            return summed(sums, self._forecasts(self.model, windows, (0.5,), PATHS))
+            return summed(sums, self._forecasts(self.model, windows, (0.5,), paths_of_totals(self.task)))
         tables: list[pd.DataFrame] = []
         self.evaluate(windows, quantiles, tables, compare=False)
         return _joined(tables)
@@ -152,7 +155,7 @@ class Forecaster:
         """Score the windows, and add their backtest rows to `tables` if given."""
         levels, options = self._levels(quantiles), self.fitted.data_options
         evaluation = EvaluationWithMisses(self.fitted, windows, options.get("scored_step"), compare)
-        for batch in track(windows.batches(options.get("batch_size")), "testing"):
+        for batch in track(windows.rounds(options.get("batch_size")), "testing"):
             made = evaluation.update(batch, levels)
             if tables is not None:
                 tables.append(forecast_table(batch, made, levels, backtest=True))
@@ -246,13 +249,16 @@ class Forecaster:
             self.fitted.calibrator.enabled or not paths,
             "Sample paths and totals come from calibration: fit with calibration.enabled=true.",
         )
-        rolling, values = (
-            self.fitted.rolling(windows),
-            self.task.horizon * self.task.n_targets * max(1, paths),
+        rolling = self.fitted.rolling(windows)
+        # A short horizon still draws each window's factors.
+        size = (
+            _BATCH_VALUES // (max(self.task.horizon * self.task.n_targets, 8) * paths)
+            if paths
+            else len(windows)
         )
-        for batch in windows.batches():
+        for batch in windows.rounds():
             raw = forecast(model, batch)
-            for part in batch.slices(max(1, _BATCH_VALUES // values)):
+            for part in batch.slices(max(1, size)):
                 own = batch if part.stop - part.start >= len(batch) else batch[part]
                 yield own, rolling(own, levels, paths, raw[part], joint=True)
 

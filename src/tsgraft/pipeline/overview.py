@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from tsgraft.core.forecast import TABLE_LEVELS, Forecast
 from tsgraft.data.windows import Windows
-from tsgraft.pipeline.totals import PATHS, TAKEN, Sums, Totals, addends
+from tsgraft.pipeline.paths import paths_of_totals
+from tsgraft.pipeline.totals import TAKEN, Sums, Totals, addends
 
-_PATH_VALUES = 20_000_000  # beyond them there are fewer paths
-_FEWEST_PATHS = 100
 _MOST_GROUPS = 24
 
 
@@ -28,8 +26,7 @@ class OverviewSums:
     def __init__(self, windows: Windows) -> None:
         table, task = windows.panel.table, windows.panel.task
         assert table.labels is not None
-        cells = len(windows) * task.horizon * task.n_targets
-        self.paths = int(np.clip(_PATH_VALUES // cells, _FEWEST_PATHS, PATHS))
+        self.paths = paths_of_totals(task, len(windows))
         counts = {name: table.labels[name].nunique() for name in table.schema.static if name not in TAKEN}
         few = [name for name, count in counts.items() if 1 < count <= min(_MOST_GROUPS, len(windows) - 1)]
         self.static = sorted(few, key=counts.__getitem__)[:1]

@@ -16,7 +16,6 @@ from tsgraft.data.table import Table
 from tsgraft.data.windows import Windows
 from tsgraft.pipeline.tables import in_raw_units, with_paths
 
-PATHS = 500
 _MOST_MISSING = 0.1  # of the series at one time; beyond it their sum would mislead
 _PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y", "horizon": None}
 TAKEN = ("cutoff", "time", "until", "channel", "mean", "actual", "sample", "value")
@@ -125,6 +124,11 @@ class Sums:
         self.seen = 0
         self.open: list[_Rows] = []
         self.done: list[_Rows] = []
+
+    @property
+    def rows(self) -> int:
+        """About how many totals there will be."""
+        return int(self.closes.sum() * min(self.horizon, self.periods.max() + 1)) * len(self.totals.channels)
 
     def add(self, batch: Windows, values: np.ndarray) -> None:
         """`values` are those of `addends`."""
