@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tsgraft.core.buffers import FittedBuffers
 from tsgraft.core.forecast import Forecast
 from tsgraft.core.ridge import RidgePath, squared_error
 from tsgraft.core.task import Task
@@ -20,10 +21,11 @@ _PENALTIES = [10 ** (power / 2) for power in range(-12, 3)]  # as shares of the 
 _POOLED_ROWS = 40_000
 _OWN_ROWS = 6_000
 _MOST_OWN_MAPS = 64
+_MOST_LAGS = 1024  # the fit's time grows with their cube
 _AVERAGED = 3  # the best few settings are averaged, as a short validation part ranks them badly
 
 
-class LagRidge(Model):
+class LagRidge(FittedBuffers, Model):
     """One map shared by all targets, then a correction for each target where that helps.
 
     Validation picks the number of lags, the penalty, what the forecast shrinks toward, and for counts
@@ -39,7 +41,7 @@ class LagRidge(Model):
 
     def __init__(self, task: Task, per_target: bool = True) -> None:
         super().__init__(task)
-        inputs = task.context + 2 + len(task.schema.calendar_names)
+        inputs = min(task.context, _MOST_LAGS) + 2 + len(task.schema.calendar_names)
         self.per_target = per_target and task.n_targets <= _MOST_OWN_MAPS
         self.register_buffer("shared", torch.zeros(inputs, task.horizon))
         self.register_buffer(
@@ -48,6 +50,11 @@ class LagRidge(Model):
         self.register_buffer("picks", torch.zeros(_AVERAGED, 2, dtype=torch.int64))
         self.register_buffer("own_penalty", torch.full((len(self.own),), torch.inf))
         self.register_buffer("on_logs", torch.tensor(False))
+
+    @property
+    def lags(self) -> int:
+        """Read from the weights, as a stored model may have more than the limit."""
+        return len(self.shared) - 2 - len(self.task.schema.calendar_names)
 
     def covariates(self) -> tuple[str, ...]:
         return ()
@@ -58,7 +65,7 @@ class LagRidge(Model):
         if not self.on_logs:
             return Forecast(forecast)
         # A line that runs away on logs would overflow, so stop at e² times the context's highest value.
-        highest = (inputs[..., : self.task.context].amax(-1, keepdim=True) + last + 2).permute(1, 2, 0)
+        highest = (inputs[..., : self.lags].amax(-1, keepdim=True) + last + 2).permute(1, 2, 0)
         return Forecast(from_logs(forecast.minimum(highest), batch))
 
     def _transformed(self, values: Tensor, batch: Windows) -> Tensor:
@@ -66,7 +73,7 @@ class LagRidge(Model):
         return (to_logs(values, batch) if self.on_logs else values).permute(2, 0, 1)
 
     def _inputs(self, batch: Windows) -> tuple[Tensor, Tensor]:
-        lags = self._transformed(carry_forward(batch.context[..., : self.task.n_targets]), batch)
+        lags = self._transformed(carry_forward(batch.recent(self.lags)[..., : self.task.n_targets]), batch)
         last = lags[..., -1:]
         phase = batch.calendar[:, 0].expand(len(lags), -1, -1)
         return torch.cat([lags - last, last, torch.ones_like(last), phase], -1), last
@@ -123,7 +130,7 @@ class LagRidge(Model):
 
     def _settings(self) -> list[tuple[Tensor, Tensor]]:
         """Each setting's inputs as mixes of the full set, and the map that its penalty shrinks toward."""
-        context = self.task.context
+        context = self.lags
         eye = torch.eye(len(self.shared), dtype=torch.float64, device=self.shared.device)
         lengths = {context, *(2**power for power in range(2, 10))}
         lengths |= {round(cycles * season) + 1 for season in self.task.schema.seasons for cycles in (1, 2)}
