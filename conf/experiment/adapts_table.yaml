@@ -6,3 +6,4 @@ hydra:
     params:
       setting: etth1_96,etth1_192,illness_24,illness_60,weather_96,weather_192
       model: identity,pca,linear_ae,dropout_ae,linear_vae,vae
+      seed: 0,1,2

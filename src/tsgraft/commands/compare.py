@@ -10,14 +10,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from tsgraft.commands.paper import draw_figures, recipe_of
+from tsgraft.commands.paper import draw_figures, recipe_of, save_figure
 from tsgraft.core.errors import require
 from tsgraft.core.files import output_path, user_path, write_table, write_text
 from tsgraft.launch.config import options_of
 from tsgraft.launch.folder import RunFolder
 from tsgraft.tracking.leaderboard import Run, leaderboards
 from tsgraft.tracking.paper_tables import PAPER_TABLES
+from tsgraft.tracking.poster import PosterTable, latent_curves
 
+_TABLES: dict[str, Any] = PAPER_TABLES | {"adapts_table": PosterTable()}
 _GROUPS = ("model", "backbone", "data", "trainer")
 _UNBOUNDED = 1000  # columns: a wrapped table hides digits
 
@@ -44,7 +46,7 @@ def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) ->
     reads = [run.options.get("data.path") for board in boards for entry in board.entries for run in entry]
     csv, markdown = (output_path(place / f"leaderboard.{suffix}", reads) for suffix in ("csv", "md"))
     tables = [(board.title, board.cells()) for board in boards]
-    for recipe, paper in PAPER_TABLES.items():
+    for recipe, paper in _TABLES.items():
         if runs := [run_of(folder) for folder in folders if recipe_of(folder) == recipe]:
             tables.append((paper.title, paper.cells(runs)))
     console = Console(markup=False, emoji=False, highlight=False, width=_UNBOUNDED)
@@ -61,6 +63,12 @@ def publish(folders: Sequence[RunFolder], place: Path, by: str | None = None) ->
     write_text("\n".join(_markdown(*content) for content in tables), markdown)
     print(f"Leaderboard: {csv} and {markdown.name}")
     draw_figures(folders, place)
+    if curves := latent_curves(
+        [run_of(folder) for folder in folders if recipe_of(folder) == "adapts_latents"]
+    ):
+        from tsgraft.report.latent_curve import latent_curve_figure
+
+        save_figure(latent_curve_figure(curves), place / "adapts_latents.png")
 
 
 def run_of(folder: RunFolder) -> Run:

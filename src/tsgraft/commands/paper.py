@@ -1,7 +1,8 @@
-"""The figures of the MAL paper's recipes, from their finished runs."""
+"""The figures of the papers' recipes, from their finished runs."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tsgraft.core.errors import TsgraftError
 from tsgraft.core.files import output_path, replacing
@@ -28,6 +29,10 @@ def draw_figures(folders: Sequence[RunFolder], place: Path) -> None:
         except TsgraftError as error:
             print(f"There is no figure for {recipe}. {error}")
             continue
-        with replacing(path := output_path(place / f"{recipe}.png")) as temporary:
-            figure.savefig(temporary, format="png", dpi=130)
-        print(f"Figure: {path}")
+        save_figure(figure, place / f"{recipe}.png")
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    with replacing(path := output_path(path)) as temporary:
+        figure.savefig(temporary, format="png", dpi=130)
+    print(f"Figure: {path}")
