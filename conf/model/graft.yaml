@@ -17,7 +17,7 @@ descent:
   check_every: 20
   patience: 2
   check_series: 1024
-folds: 3  # an adapter or a block must help in most of this many consecutive parts of validation
+folds: 3  # a block must help in most of this many consecutive parts of validation
 leads: 3  # other channels offered to a target's blocks: this many by level, and as many by change
 residual_series: 2048  # training series that the members forecast, for the blocks to learn from
 refit: true  # at the end, the members and the weights learn from the later rows too

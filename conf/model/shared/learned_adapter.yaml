@@ -3,6 +3,8 @@ latents: null  # by default one a channel
 revin: true
 pca_first: null  # reduce to this many principal components before the adapter
 samples: 25  # of a probabilistic adapter
+centred: true  # the samples' mean becomes the forecast from the mean latents
+shrink: true  # toward the identity, as far as validation leaves doubt
 head_again: false  # refit MOMENT's head after the adapter
 descent:
   steps: 200

@@ -29,6 +29,12 @@ class Adapter(nn.Module):
     def decode(self, latents: Tensor) -> Tensor:
         return latents
 
+    @torch.no_grad()
+    def is_identity(self, like: Tensor) -> bool:
+        probe = torch.eye(self.channels).to(like)
+        latents = self.encode(probe[None])[0][0]
+        return torch.equal(latents[0], probe) and torch.equal(self.decode(latents)[0], probe)
+
     @property
     def encoder_is_fixed(self) -> bool:
         """Whether training leaves the latents as they are, so that the backbone runs once a window."""

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from torch import Tensor, nn
 
 from tsgraft.adapts.model import Adapted, hide_empty_rows, normalise
+from tsgraft.adapts.shrinking import AdapterStage
 from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
 from tsgraft.training.model import forecast
 from tsgraft.training.module import ForecastModule
-from tsgraft.training.stage import GradientDescent, OptimizerSettings, Schedule
+from tsgraft.training.stage import OptimizerSettings, Schedule
 
 _HEAD_SERIES = 4096
 _SERIES_A_STEP = 128
@@ -47,12 +48,12 @@ def adapter_stage(
     model: Adapted,
     loss: Callable[[Windows], Tensor],
     settings: OptimizerSettings,
-    name: str,
-) -> GradientDescent:
+    shrink: bool = True,
+) -> AdapterStage:
     trained = nn.ModuleList(part for part in (model.adapter, model.likelihood) if part is not None)
     size = max(2, min(32, _SERIES_A_STEP // model.adapter.latents))
-    return GradientDescent(
-        name,
+    stage = AdapterStage(
+        "adapter",
         trained,
         module.data.train,
         loss,
@@ -62,3 +63,6 @@ def adapter_stage(
         module.findings,
         size,
     )
+    stage.adapter, stage.check = model.adapter, module.check_forecast
+    stage.judged = module.validation_windows if shrink else None
+    return stage

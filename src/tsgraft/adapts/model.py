@@ -43,12 +43,16 @@ class Adapted(Model):
         revin: bool = True,
         pca_first: int | None = None,
         samples: int = 25,
+        centred: bool = True,
     ) -> None:
-        """`adapter` builds the adapter for a number of channels."""
+        """`adapter` builds the adapter for a number of channels.
+
+        Noise in a backbone's input biases its forecast, so `centred` moves the samples onto that of the mean latents.
+        """
         super().__init__(task)
         require(samples in range(2, 10_001), f"model.samples must be from 2 to 10,000, not {samples}.")
         self.backbone, self.likelihood, self.revin, self.samples = backbone, likelihood, revin, samples
-        self.adapter = adapter(pca_first or task.n_channels)
+        self.centred, self.adapter = centred, adapter(pca_first or task.n_channels)
         if pca_first:
             self.adapter = Chain(Projection(task.n_channels, pca_first, "pca"), self.adapter)
         if self.adapter.stochastic:
@@ -58,12 +62,15 @@ class Adapted(Model):
 
     def forward(self, batch: Windows, quick: bool = False) -> Forecast:
         """`quick` draws fewer latents, for checks during training."""
-        if not self.adapter.stochastic:
+        if not self.adapter.stochastic or (quick and self.centred):
             return self.at_mean(batch, self.backbone.cached if self.adapter.encoder_is_fixed else None)
         noise = self.check_noise if quick else self.latent_noise
         size = max(1, _SAMPLED_VALUES // (len(noise.levels) * self.task.context * self.adapter.latents))
         paths = torch.cat([self._decoded(part, noise)[0] for part in batch.batches(size)], 1)
         mean, paths = paths.mean(0), paths[torch.arange(self.samples) % len(paths)]
+        if self.centred:
+            centre = self.at_mean(batch).mean
+            mean, paths = centre, paths + (centre - mean)
         if self.likelihood is not None:
             paths = self.likelihood.sample(paths, self.output_noise.normal(mean))
         samples = paths.permute(1, 2, 3, 0).contiguous()

@@ -36,14 +36,16 @@ class AdapterModule(ForecastModule):
         pca_first: int | None = None,
         samples: int = 25,
         head_again: bool = False,
+        shrink: bool = True,
+        centred: bool = True,
         descent: Mapping[str, Any] | None = None,
         **training: Any,
     ) -> None:
         """`adapter` builds the adapter for a number of channels."""
         super().__init__(task, **training)
-        self.model = self.model_class(task, backbone, adapter, likelihood, revin, pca_first, samples)
+        self.model = self.model_class(task, backbone, adapter, likelihood, revin, pca_first, samples, centred)
         self.descent = OptimizerSettings.of(descent)
-        self.head_again, self.fits_in_float64 = head_again, backbone.needs_head
+        self.head_again, self.shrink, self.fits_in_float64 = head_again, shrink, backbone.needs_head
         self.check_windows = max(32, self.descent.check_series // self.model.adapter.latents)
         self.lr = self.lr or self.descent.lr
         self.register_buffer("started", torch.tensor(False))
@@ -60,7 +62,7 @@ class AdapterModule(ForecastModule):
 
         stages: list[Stage] = [ClosedForm("start", start)]
         if learns:
-            stages.append(adapter_stage(self, self.model, self.loss, self.descent, "adapter"))
+            stages.append(adapter_stage(self, self.model, self.loss, self.descent, self.shrink))
         if learns and self.head_again and self.model.backbone.needs_head:
             stages.append(ClosedForm("head again", lambda: self._refit_head(data)))
         return stages

@@ -1,6 +1,6 @@
 """What a fit found, for people to read. It is saved, reported and logged, and nothing computes from it."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class StageRecord(TypedDict):
@@ -8,6 +8,7 @@ class StageRecord(TypedDict):
     best_step: int  # 0 where the untrained weights won
     first_score: float
     best_score: float
+    kept_share: NotRequired[float]  # of an adapter's move from the identity
 
 
 class Gain(TypedDict):

@@ -128,6 +128,12 @@ class Windows:
         return spread_keys(self.ticks, self.panel.scaler.key_offsets[self.series])
 
     @property
+    def independent_periods(self) -> float:
+        """Neighbouring windows overlap, so they count as fewer."""
+        horizon = self.panel.task.horizon
+        return 1 + float(np.diff(np.unique(self.ticks)).clip(max=horizon).sum()) / horizon
+
+    @property
     def series(self) -> np.ndarray:
         return self.panel.series[self.cutoffs]
 

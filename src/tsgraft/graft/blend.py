@@ -17,12 +17,6 @@ _STRETCHES = 4
 _ROUNDS = 30
 
 
-def independent_periods(windows: Windows) -> float:
-    """Neighbouring windows overlap, so they count as fewer."""
-    ticks = np.unique(windows.ticks)
-    return 1 + float(np.diff(ticks).clip(max=(horizon := windows.panel.task.horizon)).sum()) / horizon
-
-
 def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor, wary: bool = False) -> Tensor:
     """[time, target, member] from quantiles [window, time, target, level in JUDGED, member] and such a prior."""
     _, horizon, targets = windows.target.shape
@@ -30,7 +24,7 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor, wary: bool
         return prior
     gaps = (quantiles - windows.target[..., None, None]) / windows.seasonal_error[..., None, None]
     # On few periods, one series that jumps would choose the weights of all.
-    periods = independent_periods(windows)
+    periods = windows.independent_periods
     size = (gaps * prior[:, :, None]).sum(-1).abs().mean(-1).nanmean(1, keepdim=True)
     gaps *= (
         (max(_LARGEST, periods * (not wary)) * size.where(size > 0, torch.nan).nanmedian() / size)

@@ -50,11 +50,6 @@ class BackboneMember(Adapted):
         rows = min(self.task.history, max(self.task.context, _BACKBONE_ROWS))
         return self.backbone.cached(batch.recent(rows)[..., : self.task.n_targets])
 
-    def adapter_has_moved(self) -> bool:
-        """Whether training beat the identity that the adapter started from."""
-        probe = torch.eye(self.task.n_channels, device=self.adapted.device)
-        return not torch.equal(self.adapter.encode(probe)[0][0], probe)
-
 
 class Smoothed(Model):
     """Theta or damped exponential smoothing, fitted anew on each window."""

@@ -17,7 +17,7 @@ from tsgraft.core.findings import Gain
 from tsgraft.core.forecast import DECILES, Forecast
 from tsgraft.core.task import Task
 from tsgraft.data.datamodule import WindowDataModule
-from tsgraft.data.missing import errors, masked_mse
+from tsgraft.data.missing import masked_mse
 from tsgraft.data.splits import cutoffs_between
 from tsgraft.data.windows import Windows
 from tsgraft.graft.blend import JUDGED, blend_weights
@@ -71,7 +71,7 @@ class Graft(GrowingModule):
         settings = {"folds": folds, "likelihood": "pinball", "output": "gradient", **(growth or {})}
         super().__init__(task, Growth.of(settings), refit, **training)
         require_choice("model.growth.likelihood", self.growth.likelihood, ("pinball", "gaussian"))
-        self.folds, self.min_weight, self.residual_series = folds, min_weight, residual_series
+        self.min_weight, self.residual_series = min_weight, residual_series
         self.descent, self.least_gain = OptimizerSettings.of(descent), self.growth.min_gain
         self.validation_tokens, self.check_windows = (
             validation_tokens,
@@ -129,7 +129,7 @@ class Graft(GrowingModule):
                     ClosedForm("start", partial(self._start, name, member, member.tries_adapter and ample))
                 )
                 if member.tries_adapter and ample:
-                    stages.append(adapter_stage(self, member, member.loss, self.descent, "adapter"))
+                    stages.append(adapter_stage(self, member, member.loss, self.descent))
                     stages.append(ClosedForm("adapter verdict", partial(self._judge_adapter, name, member)))
         if "ridge" in members and len(data.val) and len(data.train):
             stages.append(ClosedForm("ridge", lambda: members["ridge"].fit(data)))
@@ -229,10 +229,11 @@ class Graft(GrowingModule):
     def _judge_adapter(self, name: str, member: BackboneMember) -> None:
         member.adapted.fill_(False)
         bare = self._validation([name])[name]
-        adapted = forecast(member.at_mean, self._sample) if member.adapter_has_moved() else bare
-        before, after = (errors(f.mean, self._sample.target).square().sum((1, 2)) for f in (bare, adapted))
-        won = sum(bool(fold.sum() > 0) for fold in (before - after).tensor_split(self.folds))
-        kept = won > self.folds / 2 and bool(after.sum() < before.sum() * (1 - 0.25 / self._independent))
+        moved = not member.adapter.is_identity(bare.mean)
+        adapted = forecast(member.at_mean, self._sample) if moved else bare
+        kept = bool(
+            masked_mse(adapted.mean, self._sample.target) < masked_mse(bare.mean, self._sample.target)
+        )
         member.adapted.fill_(kept)
         self._validated[name] = adapted if kept else bare
         stage = f"adapter on {name}"

@@ -36,7 +36,7 @@ class Lessons:
     weight: Tensor
 
     def __len__(self) -> int:
-        return len(self.window)
+        return self.window.shape[-2]
 
     def __getitem__(self, rows: Any) -> "Lessons":
         return Lessons(*(part[rows] for part in vars(self).values()))

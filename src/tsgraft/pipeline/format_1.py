@@ -26,6 +26,8 @@ def migrated(
     parts["model"] = {k: x for k, x in weights.items() if not {"calibrator", "anchor"} & {*k.split(".")}}
     if recipe["model"]["_kind_"] == "mal_reservoir":
         parts["model"]["penalties"] = torch.tensor(findings["mal"]["penalties"], dtype=torch.float64)
+    if "latent_noise.levels" in weights:  # a probabilistic adapter forecast the mean of its samples
+        recipe["model"]["centred"] = False
     # It kept no kinds of series, and held forecasts at zero only where all targets were counts.
     for part in ("calibrator", "errors"):
         parts[part]["labels"] = torch.full(parts[part]["scores"][:, 0].shape, -1)
