@@ -7,14 +7,17 @@ the deciles, divided by the series' own seasonal naive error, and averaged over 
 
 import argparse
 import json
+import tempfile
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.common import processor, save, saved
+from tsgraft.backbones import cache
 
 LEVELS = np.arange(1, 10) / 10
 COLUMNS = [f"{level:g}" for level in LEVELS]
@@ -50,8 +53,12 @@ def ours(first, task, overrides):
     model = tsgraft.fit(
         first, *overrides, horizon=task["horizon"], id_column="id", targets=task["targets"], **roles
     )
-    found = {key: model.model.findings.get(key) for key in ("weights", "gains")}
-    return lambda past, future: model.predict(pd.concat([past, future]) if "known" in task else past), found
+
+    def predict(past, future, calibrated=True):
+        model.fitted.calibrator.enabled = calibrated
+        return model.predict(pd.concat([past, future]) if "known" in task else past)
+
+    return predict, {key: model.model.findings.get(key) for key in ("weights", "gains")}
 
 
 def pipeline(first, task, _):
@@ -71,14 +78,24 @@ def pipeline(first, task, _):
 
 def measure(frame, task, overrides):
     pairs, hidden = [*windows(frame, task)], [*task["targets"], *task.get("past", [])]
-    started = time.process_time()
-    predict, found = (pipeline if overrides == ["pipeline"] else ours)(pairs[0][0], task, overrides)
-    fitted = time.process_time()
-    tables = [predict(past, future.drop(columns=hidden)) for past, future in pairs]
-    spent = {"fit_cpu_s": fitted - started, "cpu_s": time.process_time() - started}
-    scores = pd.concat(
-        by_series(table, *pair, task) for table, pair in zip(tables, pairs, strict=True)
-    ).mean()
+
+    def forecasts(**options):
+        return [predict(past, future.drop(columns=hidden), **options) for past, future in pairs]
+
+    def scored(tables):
+        return pd.concat(
+            by_series(table, *pair, task) for table, pair in zip(tables, pairs, strict=True)
+        ).mean()
+
+    # The cache starts empty, and spares only the second round, which is not timed.
+    with tempfile.TemporaryDirectory() as folder, cache.kept_in(Path(folder)):
+        started = time.process_time()
+        predict, found = (pipeline if overrides == ["pipeline"] else ours)(pairs[0][0], task, overrides)
+        fitted, tables = time.process_time(), forecasts()
+        spent = {"fit_cpu_s": fitted - started, "cpu_s": time.process_time() - started}
+        scores = scored(tables)
+        if found:
+            scores["uncalibrated"] = scored(forecasts(calibrated=False))["loss"]
     return json.loads(
         json.dumps({**scores, **spent, **found}), parse_float=lambda x: float(f"{float(x):.4g}")
     )
@@ -94,31 +111,23 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     tasks, peers = (json.loads((options.folder / name).read_text()) for name in ("tasks.json", "peers.json"))
-    for method in options.methods:
-        label, _, overrides = method.partition("=")
-        results = {}
-        for name in options.tasks or tasks:
-            result = measure(
-                pd.read_parquet(options.folder / f"{name}.parquet"), tasks[name], overrides.split()
-            )
-            result["share"] = round(result["loss"] / peers[name]["seasonal_naive"], 4)
-            results[name] = result
-            weights = {member: round(w, 2) for member, w in (result.get("weights") or {}).items() if w}
-            shown = " ".join(
-                f"{key} {result[key]:.3g}" for key in ("share", "coverage", "fit_cpu_s", "cpu_s")
-            )
-            print(
-                f"{name:16} {shown} of Chronos-2's {result['loss'] / peers[name]['chronos2']:.3f}",
-                weights,
-                flush=True,
-            )
-        mean = np.exp(np.mean([np.log(result["share"]) for result in results.values()]))
-        print(
-            f"{label}: {mean:.4f} in {sum(result['cpu_s'] for result in results.values()):.0f} CPU s",
-            flush=True,
+    methods = dict(method.partition("=")[::2] for method in options.methods)
+    results = {label: {} for label in methods}
+    # Methods take turns, so that they meet the same load on the machine.
+    for name, (label, overrides) in product(options.tasks or tasks, methods.items()):
+        result = measure(pd.read_parquet(options.folder / f"{name}.parquet"), tasks[name], overrides.split())
+        results[label][name] = result | {"share": round(result["loss"] / peers[name]["seasonal_naive"], 4)}
+        shown = (
+            f"{key} {results[label][name][key]:.3g}" for key in ("share", "coverage", "fit_cpu_s", "cpu_s")
         )
+        print(
+            name, label, *shown, f"of Chronos-2's {result['loss'] / peers[name]['chronos2']:.3f}", flush=True
+        )
+    for label, own in results.items():
+        mean = np.exp(np.mean([np.log(result["share"]) for result in own.values()]))
+        print(f"{label}: {mean:.4f} in {sum(result['cpu_s'] for result in own.values()):.0f} CPU s")
         if options.tasks is None:
-            measured = {"overrides": overrides, "hardware": processor(), "tasks": results}
+            measured = {"overrides": methods[label], "hardware": processor(), "tasks": own}
             save("suite", saved("suite") | {"peers": peers, label: measured})
 
 

@@ -1,8 +1,8 @@
 # @package _global_
-# The graft with two views for Chronos-2, and more validation.
+# The graft with more validation for Chronos-2, and more networks in the regressor.
 defaults:
   - override /model: graft
   - override /backbone: ttm
 model:
-  views: [sqrt, plain]
-  validation_tokens: 56000
+  validation_tokens: 42000
+  regressors: 6

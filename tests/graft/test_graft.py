@@ -94,7 +94,7 @@ def test_a_known_covariate_moves_the_forecast_on_its_own_days(tiny_backbone):
 
 def test_a_backbone_that_earns_no_weight_is_not_run_again(tiny_backbone, monkeypatch):
     frame = seasonal(900)
-    model = tsgraft.fit(frame, "experiment=fast", "trainer=debug", *tiny_backbone, horizon=12, context=64)
+    model = tsgraft.fit(frame, "experiment=fast", *tiny_backbone, horizon=12, context=64)
     assert model.model.findings["weights"]["ttm"] == 0
     assert not {stage["stage"]: stage["kept"] for stage in model.model.findings["gains"]}["ttm"]
     monkeypatch.setattr(Backbone, "forward", lambda *_: pytest.fail("the backbone ran"))

@@ -105,11 +105,13 @@ def _moved(scores: np.ndarray, periods: float, breadth: float, trust: int) -> np
     """The normal's quantiles, moved as far as all channels together show, and then as far as each does."""
     seen = ~np.isnan(scores).all(1, keepdims=True)
     together = scores.T.ravel()[None, :: 1 + scores.size // 2**16]
-    shared = _toward(together, _KNOTS.numpy(), periods, breadth * max(1, seen.sum()), trust)
+    shared = _toward(together, _KNOTS.numpy(), periods, breadth * max(1, seen.sum()), trust, pooled=True)
     return np.where(seen, _toward(scores, shared, periods, breadth, trust), shared)
 
 
-def _toward(scores: np.ndarray, start: np.ndarray, periods: float, breadth: float, trust: int) -> np.ndarray:
+def _toward(
+    scores: np.ndarray, start: np.ndarray, periods: float, breadth: float, trust: int, pooled: bool = False
+) -> np.ndarray:
     """Move quantiles toward those of the scores [channel, time], by James-Stein shrinkage of shift, width and shape.
 
     One shock moves all series at once, so their number says nothing of a shift, and little of the rest. A shift or
@@ -129,10 +131,9 @@ def _toward(scores: np.ndarray, start: np.ndarray, periods: float, breadth: floa
     shift *= _beyond_chance(shift**2, caution * _SHIFT_VARIANCE / periods)
     growths = np.hypot(1 + slopes, shifts - shift) - 1  # a shift that is not followed is error too
     growth = np.minimum(growths[0], growths[1:].min(0).clip(min=0))
-    # Shocks make errors look large for a while, and nothing makes them look small.
-    growth *= _beyond_chance(
-        growth**2, np.where(growth > 0, caution * _WIDENING_VARIANCE, _NARROWING_VARIANCE) / independent
-    )
+    # Shocks make errors look large for a while, and nothing makes those of all channels look small.
+    variance = np.where((growth < 0) & pooled, _NARROWING_VARIANCE, caution * _WIDENING_VARIANCE)
+    growth *= _beyond_chance(growth**2, variance / independent)
     shape *= _beyond_chance(np.square(shape[:, _INNER]).mean(1, keepdims=True), caution / independent)
     # Few errors say nothing of the far tails, which therefore move as the levels next to them do.
     first = int(np.searchsorted(LEVELS, np.clip(1 / independent, LEVELS[0], 0.1) - 1e-9))
