@@ -162,3 +162,10 @@ def test_the_rnns_own_backward_pass_is_autograds():
     torch.testing.assert_close(fast, plain)
     pull = torch.randn_like(plain)
     torch.testing.assert_close(*(torch.autograd.grad(state, inputs, pull) for state in (fast, plain)))
+
+
+def test_tasks_run_in_pieces_as_they_do_together(monkeypatch):
+    network, inputs = two_levels(), (torch.randn(1, 7, 4, 3), torch.randn(3, 7, 4, 2))
+    together = network(inputs)
+    monkeypatch.setattr("tsgraft.mal.block._CACHED_VALUES", 1)
+    torch.testing.assert_close(network(inputs), together)
