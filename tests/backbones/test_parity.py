@@ -7,8 +7,9 @@ from torch.testing import assert_close
 from tests.backbones.tiny import tiny_ttm, waves
 from tsgraft.backbones.chronos2 import Chronos2
 from tsgraft.backbones.chronos_bolt import ChronosBolt
-from tsgraft.backbones.network import Dense
+from tsgraft.backbones.dense import Dense, Int8Dense
 from tsgraft.backbones.ttm import TTM
+from tsgraft.core.products import ONEDNN, affine
 
 CLOSE = {"atol": 1e-4, "rtol": 0}
 REAL = pytest.param(True, marks=pytest.mark.hub)
@@ -22,6 +23,42 @@ def test_the_sparse_product_is_the_dense_one(firing, monkeypatch):
     x = torch.rand(6, 7, 40) - 1 + firing
     expected = torch.nn.functional.linear(x.relu(), weight, bias) + residual
     assert_close(Dense(weight, bias).rectified(x, residual), expected)
+
+
+@pytest.mark.parametrize("gelu", [False, True])
+def test_a_large_product_and_its_gradient_are_torchs(gelu):
+    torch.manual_seed(0)
+    weight, bias, x = torch.randn(128, 96) / 11, torch.randn(96), torch.randn(3, 100, 128)
+
+    def plain(x):
+        return (torch.nn.functional.gelu if gelu else torch.clone)(x @ weight + bias)
+
+    assert_close(affine(x, weight, bias, gelu), plain(x), **CLOSE)
+    assert_close(with_gradient(lambda x: affine(x, weight, bias, gelu), x), with_gradient(plain, x), **CLOSE)
+
+
+@pytest.mark.skipif(not ONEDNN, reason="needs x86")
+def test_an_int8_layer_scales_each_token_by_itself():
+    torch.manual_seed(0)
+    weight, sizes = torch.randn(48, 256) / 16, torch.logspace(-6, 6, 20)[:, None]
+    layer, x, zeros = Int8Dense(weight), torch.randn(20, 256) * sizes, torch.zeros(20, 48)
+    assert ((layer(x) - x @ weight.T) / sizes).abs().mean() < 0.02
+    assert ((layer.rectified(x.clone(), zeros) - x.relu() @ weight.T) / sizes).abs().mean() < 0.02
+    assert layer(x)[3:5].equal(layer(x[3:5]))
+    assert not layer(0 * x).any()
+
+
+@pytest.mark.parametrize("real", [False, REAL])
+@pytest.mark.parametrize("members", [1, 3])
+def test_chronos2_at_its_quickest_stays_near_full_precision(folder_of, real, members):
+    series = waves(4, 200, channels=members).mT
+    series[0, 0, :90] = torch.nan
+    inputs = series, torch.full((4, members, 20), torch.nan), torch.ones(4, members, dtype=torch.bool)
+    quick, full = (
+        Chronos2(200, 20, None if real else folder_of("chronos2"), precision=precision).grouped(*inputs)
+        for precision in ("auto", "fp32")
+    )
+    assert (quick - full).abs().mean() < 0.015 * (full[..., -1] - full[..., 0]).mean()
 
 
 def with_gradient(forecast, x):

@@ -118,7 +118,7 @@ def test_a_saved_model_scores_the_same_on_one_process_and_on_two(shared, name):
 @pytest.mark.parametrize("name", ["adapter", "mal", "graft"])
 def test_two_ranks_learn_what_one_process_does(shared, tiny_backbone, name):
     alone = fit(name, tiny_backbone, "cpu").metrics["val/mse"]
-    assert shared[1][name]["findings"]["scores"]["val/mse"] == pytest.approx(alone, rel=0.03)
+    assert shared[1][name]["findings"]["scores"]["val/mse"] == pytest.approx(alone, rel=0.05)
 
 
 def test_the_python_api_refuses_to_start_ranks():

@@ -14,7 +14,7 @@ from tsgraft.launch.config import compose
 from tsgraft.mal.module import MAL
 from tsgraft.mal.reservoir import MALReservoir
 from tsgraft.mal.settings import Growth
-from tsgraft.training.calibrated import calibrate
+from tsgraft.training.calibrating import calibrate
 from tsgraft.training.model import forecast, mse
 
 NO_BLOCKS = {"max_blocks": 0}

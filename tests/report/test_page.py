@@ -7,7 +7,7 @@ import pytest
 import tsgraft
 from tests.series import autoregressive, frame_of, seasonal
 from tsgraft.launch import config, run
-from tsgraft.report import figures
+from tsgraft.report.run import figures
 
 COMMON = {"forecast", "test_forecasts", "error_by_step", "error_by_channel", "reliability"}
 NAMES = ["<img src=x onerror=injected=1>", "</svg><b>&amp;{{ 7 }}", "$a^{$ and $b$", "_hidden", "销售额"]

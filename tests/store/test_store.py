@@ -136,3 +136,18 @@ def test_by_default_nothing_is_written_to_the_users_folders(tiny_backbone, tmp_p
         [sys.executable, "-c", script], env=kept | {"HOME": str(tmp_path)}, cwd=tmp_path, check=True
     )
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and "matplotlib" not in path.parts]
+
+
+@pytest.mark.parametrize(
+    "forecast",
+    [
+        "import tsgraft; tsgraft.load('model').predict('data.csv')",
+        "from tsgraft.commands.cli import main; main(['forecast', 'run=model', 'data.path=data.csv'])",
+    ],
+)
+def test_a_saved_graft_forecasts_without_the_training_libraries(tiny_backbone, tmp_path, forecast):
+    tsgraft.fit(FRAME, "experiment=fast", "trainer=debug", *tiny_backbone, horizon=6).save(tmp_path / "model")
+    FRAME.to_csv(tmp_path / "data.csv", index=False)
+    heavy = {"pytorch_lightning", "torchmetrics", "transformers", "matplotlib", "scipy"}
+    script = f"{forecast}; import sys; assert not (found := {heavy} & {{*sys.modules}}), found"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -22,7 +22,7 @@ from tsgraft.tracking import wandb_run
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("tsgraft.report.figures", lambda outcome: {})
+    monkeypatch.setattr("tsgraft.report.run.figures", lambda outcome: {})
 
 
 def test_by_default_curves_and_scores_go_to_csv_alone(tsgraft, monkeypatch):

@@ -17,7 +17,7 @@ from tsgraft.baselines.ridge import Ridge
 from tsgraft.core.forecast import DECILES, Forecast
 from tsgraft.data.demo import DemoDataModule
 from tsgraft.data.file import FileDataModule
-from tsgraft.training.calibrated import calibrate
+from tsgraft.training.calibrating import calibrate
 from tsgraft.training.model import forecast, mse
 
 

@@ -18,6 +18,9 @@ from tsgraft.training.model import Forward, Model
 
 _SAMPLED_VALUES = 2**21  # latent values held at once when sampling
 _CHECK_SAMPLES = 2
+_SPREAD_SAMPLES = (
+    4  # backbone passes, where they give neither the mean nor the likelihood's far larger spread
+)
 Ahead = Callable[[Tensor], Forecast]  # stands in for the backbone
 
 
@@ -56,7 +59,8 @@ class Adapted(Model):
         if pca_first:
             self.adapter = Chain(Projection(task.n_channels, pca_first, "pca"), self.adapter)
         if self.adapter.stochastic:
-            self.latent_noise = FixedNoise(samples, task.context, self.adapter.latents)
+            draws = min(samples, _SPREAD_SAMPLES) if centred and likelihood else samples
+            self.latent_noise = FixedNoise(draws, task.context, self.adapter.latents)
             self.check_noise = FixedNoise(_CHECK_SAMPLES, task.context, self.adapter.latents)
             self.output_noise = FixedNoise(samples, task.horizon, task.n_targets, centred=True)
 

@@ -21,11 +21,11 @@ from tsgraft.core.forecast import Forecast
 Batches = Iterable[tuple[Tensor, Tensor]]
 _LOADING = threading.Lock()
 _CPU = torch.device("cpu")
-_CACHE_FORMAT = 3  # raise it with any change to what a backbone computes
+_CACHE_FORMAT = 4  # raise it with any change to what a backbone computes
 
 
-class _Loaded(dict[torch.device, Network]):
-    """Frozen networks by device. Copies share them, and a pickle holds none."""
+class _Loaded(dict[tuple[torch.device, torch.dtype], Network]):
+    """Frozen networks by device and precision. Copies share them, and a pickle holds none."""
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -82,8 +82,8 @@ class Backbone(nn.Module):
     def fit_head(self, train: Batches, val: Batches) -> None:
         """Fit what the model lacks to forecast. Most lack nothing."""
 
-    def network(self, device: torch.device = _CPU) -> Network:
-        if device not in self._networks:
+    def network(self, device: torch.device = _CPU, dtype: torch.dtype | None = None) -> Network:
+        if (key := (device, dtype or self._dtype(device))) not in self._networks:
             # Weights made in inference mode could never join a graph, and libraries draw random ones first.
             with (
                 _LOADING,
@@ -93,11 +93,11 @@ class Backbone(nn.Module):
                 torch.random.fork_rng(devices=[]),
                 self.checkpoint.explained(self.label),
             ):
-                if device not in self._networks:
+                if key not in self._networks:
                     network = self.build().requires_grad_(False).eval()
-                    network.cast(self._dtype(device))
-                    self._networks[device] = network.to(device)
-        return self._networks[device]
+                    network.cast(key[1])
+                    self._networks[key] = network.to(device)
+        return self._networks[key]
 
     def pinned(self) -> dict[str, Any]:
         """Constructor arguments that give exactly these weights again."""

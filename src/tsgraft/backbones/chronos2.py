@@ -11,6 +11,7 @@ from tsgraft.backbones.chronos2_network import Chronos2Network
 from tsgraft.backbones.network import Network
 from tsgraft.backbones.rollout import standardise
 from tsgraft.core.errors import require_counts
+from tsgraft.core.products import ONEDNN
 
 _CPU_TOKENS = 1024  # at once, for each thread: more no longer fit the processor's cache
 
@@ -47,20 +48,27 @@ class Chronos2(Backbone):
         `future` [group, member, step] is NaN except for known covariates, and `wanted` [group, member] marks the
         targets. Members that are all NaN only fill up a group. Groups of like length should be neighbours.
         """
+        device = series.device
 
         def compute(rows: list[int]) -> list[Tensor]:
-            with torch.autocast(series.device.type, enabled=False):
+            with torch.autocast(device.type, enabled=False):
                 quantiles = self._grouped(series[rows].float(), future[rows].float(), wanted[rows])
             return [*quantiles.split(wanted[rows].sum(1).tolist())]
 
         inputs = zip(map(cache.unpadded, series), future, wanted, strict=True)
-        parts = cache.memoised(lambda: self._cache_key(series.device, "grouped"), [*inputs], compute)
-        return torch.cat([x.flatten().to(series.device) for x in parts]).view(
-            -1, self.horizon, len(self.levels)
+        parts = cache.memoised(lambda: self._cache_key(device, self._quick(device)), [*inputs], compute)
+        return torch.cat([x.flatten().to(device) for x in parts]).view(-1, self.horizon, len(self.levels))
+
+    def _quick(self, device: torch.device) -> torch.dtype:
+        """The precision of a pass that needs no gradient."""
+        return (
+            torch.int8
+            if self.precision == "auto" and device.type == "cpu" and ONEDNN
+            else self._dtype(device)
         )
 
     def _grouped(self, series: Tensor, future: Tensor, wanted: Tensor) -> Tensor:
-        network: Any = self.network(series.device)
+        network: Any = self.network(series.device, self._quick(series.device))
         if self.horizon > network.steps:  # a roll-out has no future to feed the covariates
             return self._roll_out(series[wanted])
         series, mean, deviation = standardise(series[..., -network.longest :])

@@ -4,7 +4,9 @@ Hidden states are packed as [token, feature] and hold only the patches in which 
 so padding costs nothing outside attention. Each norm's weights are folded into the next matrix.
 """
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,8 +14,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tsgraft.backbones.checkpoint import Weights
-from tsgraft.backbones.network import Dense, Network, to_patches
+from tsgraft.backbones.dense import Dense, Int8Dense
+from tsgraft.backbones.network import Network, to_patches
 from tsgraft.backbones.t5 import FeedForward, ResidualBlock, key_mask, rms_norm
+from tsgraft.core.products import affine
 
 
 class Chronos2Network(Network):
@@ -42,6 +46,29 @@ class Chronos2Network(Network):
             weights / "output_patch_embedding", (weights / "encoder.final_layer_norm").take()
         )
         self.width, self.kept = config["d_ff"], len(layers) * (config["d_ff"] + 16 * config["d_model"])
+
+    def cast(self, dtype: torch.dtype) -> None:
+        if dtype != torch.int8:
+            return super().cast(dtype)
+        # A few features are far larger than the rest, and would use up the 8 bits. So the hidden state and the
+        # attention's values are rotated, which spreads them out and changes nothing else: norms keep lengths.
+        turn = partial(_turned, block=math.gcd(len(self.separator), 2 * len(self.turns)))
+        self.separator = turn(self.separator)
+        for writing in (self.embed.skip, self.embed.down):
+            writing.weight, writing.bias = turn(writing.weight), turn(writing.bias)
+        for reading in (self.head.skip, self.head.up):
+            reading.weight = turn(reading.weight.T).T
+        layer: Any
+        for layer in (*self.over_time, *self.over_group):
+            projections = turn(layer.project.weight.T)
+            values = projections.chunk(3)[2]
+            values.copy_(turn(values.T).T)
+            layer.project, layer.out = Int8Dense(projections), Int8Dense(turn(turn(layer.out.weight).T))
+        for layer in self.over_group:
+            layer.alone = Int8Dense(turn(turn(layer.alone.weight).T))
+        for layer in self.feed_forwards:
+            layer.up, layer.down = Int8Dense(turn(layer.up.weight.T)), Int8Dense(turn(layer.down.weight).T)
+        return super().cast(torch.float32)
 
     def tokens(self, length: int, steps: int) -> int:
         return super().tokens(length, 0) + -(-min(steps, self.steps) // self.patch)
@@ -92,6 +119,14 @@ class Chronos2Network(Network):
         return quantiles.mT.flatten(1, 2).sinh()
 
 
+def _turned(x: Any, block: int) -> Tensor:
+    """Each run of `block` features, times a Hadamard matrix of the largest power of two that divides it."""
+    hadamard = torch.ones(1, 1)
+    while block % (2 * len(hadamard)) == 0:
+        hadamard = torch.kron(hadamard, torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5)
+    return affine(x.reshape(-1, len(hadamard)), hadamard, None).view(x.shape)
+
+
 class _Grid:
     """Where the packed tokens lie in [group, member, slot]."""
 
@@ -131,20 +166,20 @@ class _OverTime(nn.Module):
         query, key, value, out = _projections(weights)
         # Features that rotate together become neighbours, so that a rotation is one complex product.
         query, key = (w.unflatten(0, (self.heads, 2, -1)).transpose(1, 2).flatten(0, 2) for w in (query, key))
-        self.query, self.key, self.value, self.out = map(Dense, (query, key, value, out))
+        self.project, self.out = Dense(torch.cat([query, key, value])), Dense(out)
 
     def forward(
         self, hidden: Tensor, grid: _Grid, rotation: Tensor, asking: _Grid | None = None, rows: Any = ...
     ) -> Tensor:
         """Only the tokens `rows`, which lie on `asking`, are answered for."""
-        x, asking = rms_norm(hidden, self.eps), asking or grid
-        query = asking.spread(self._rotated(self.query(x[rows]), rotation[rows]))
-        key = grid.spread(self._rotated(self.key(x), rotation))
-        value = grid.spread(self.value(x).unflatten(1, (self.heads, -1)))
+        asking = asking or grid
+        parts = self.project(rms_norm(hidden, self.eps)).unflatten(1, (3, self.heads, -1))
+        query = asking.spread(self._rotated(parts[:, 0][rows], rotation[rows]))
+        key, value = grid.spread(self._rotated(parts[:, 1], rotation)), grid.spread(parts[:, 2])
         return self.out(asking.pack(_attend((query, key, value), grid.live)).flatten(1), hidden[rows])
 
     def _rotated(self, x: Tensor, rotation: Tensor) -> Tensor:
-        pairs = torch.view_as_complex(x.float().view(len(x), self.heads, -1, 2))
+        pairs = torch.view_as_complex(x.float().unflatten(2, (-1, 2)))
         return torch.view_as_real(pairs * rotation).flatten(2).to(x.dtype)
 
 

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from tsgraft.backbones import t5
 from tsgraft.backbones.base import Backbone
 from tsgraft.backbones.checkpoint import Weights
-from tsgraft.backbones.network import Dense, Network, to_patches
+from tsgraft.backbones.dense import Dense
+from tsgraft.backbones.network import Network, to_patches
 from tsgraft.core.errors import require_counts
 
 

@@ -9,8 +9,9 @@ from torch import Tensor
 from tsgraft.backbones import cache, t5
 from tsgraft.backbones.base import Backbone, Batches
 from tsgraft.backbones.checkpoint import Weights
+from tsgraft.backbones.dense import Dense
 from tsgraft.backbones.head import fit_ridge, sample_series
-from tsgraft.backbones.network import Dense, Network, left_pad, to_patches
+from tsgraft.backbones.network import Network, left_pad, to_patches
 from tsgraft.backbones.rollout import fill_gaps, standardise
 from tsgraft.core.buffers import FittedBuffers
 from tsgraft.core.distributed import map_sharded, world_size

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tsgraft.backbones.checkpoint import Weights
-from tsgraft.backbones.network import Dense
+from tsgraft.backbones.dense import Dense
 
 _MASKED = -1e9  # finite, so that a series with nothing observed gives no NaN
 

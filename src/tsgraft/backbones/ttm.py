@@ -13,8 +13,10 @@ from torch import Tensor, nn
 
 from tsgraft.backbones.base import Backbone
 from tsgraft.backbones.checkpoint import Checkpoint, Weights
-from tsgraft.backbones.network import Dense, Network, left_pad
+from tsgraft.backbones.dense import Dense
+from tsgraft.backbones.network import Network, left_pad
 from tsgraft.core.errors import TsgraftError
+from tsgraft.core.products import affine
 
 # Settings that can change the forecast without leaving a trace among the weights.
 _SUPPORTED = {
@@ -24,9 +26,6 @@ _SUPPORTED = {
     "masked_context_length": None,
     "prediction_filter_length": None,
 }
-# Where no gradient needs the inputs, overwriting them keeps more of a chunk in the cache.
-_KEEPING: Any = F.gelu, Tensor.addcmul
-_OVERWRITING: Any = torch.ops.aten.gelu_.default, Tensor.addcmul_
 
 
 class TTM(Backbone):
@@ -63,7 +62,7 @@ def fitting_revision(context: int, horizon: int) -> str:
 class _Mixers(Network):
     prefix: Tensor | None
     reads_gaps = False
-    cache_floats = 1 << 18
+    cache_floats = 1 << 19
 
     def __init__(self, config: dict[str, Any], weights: Weights) -> None:
         super().__init__()
@@ -147,11 +146,14 @@ class _Mixer(nn.Module):
         scale, shift, up, up_bias, down, down_bias, gate, gate_bias = self._buffers.values()
         x = torch.layer_norm(hidden, [self.features], scale, shift, self.eps)
         x = x.flatten(1) if self.axis == 0 else x.flatten(0, 1)
-        gelu, add_product = _KEEPING if hidden.requires_grad else _OVERWRITING
-        x = gelu(self._mix(x, up, up_bias))
-        x = self._mix(x, down, down_bias)
+        x = self._mix(self._mix(x, up, up_bias, gelu=True), down, down_bias)
         share = self._mix(x, gate, gate_bias).softmax(self.axis)
+        # Where no gradient needs the input, overwriting it keeps more of a chunk in the cache.
+        add_product: Any = Tensor.addcmul if hidden.requires_grad else Tensor.addcmul_
         return add_product(hidden.view_as(x), x, share).view_as(hidden)
 
-    def _mix(self, x: Tensor, weight: Any, bias: Any) -> Tensor:
-        return (weight.mm(x) if self.axis == 0 else x.mm(weight)).add_(bias)
+    def _mix(self, x: Tensor, weight: Any, bias: Any, gelu: bool = False) -> Tensor:
+        if self.axis:
+            return affine(x, weight, bias, gelu)
+        mixed = weight.mm(x).add_(bias)
+        return F.gelu(mixed) if gelu else mixed

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-from scipy.special import ndtri
+
+from tsgraft.core.forecast import normal_scores
 
 Array = np.ndarray
 
@@ -119,4 +120,4 @@ def _mean(values: Array) -> Array:
 
 
 def _normal(centre: Array, spread: Array, levels: Sequence[float]) -> Array:
-    return centre[..., None] + spread[..., None] * ndtri(levels)
+    return centre[..., None] + spread[..., None] * normal_scores(tuple(levels)).numpy()

@@ -1,7 +1,10 @@
 """What calibration keeps from the fit: the validation errors and how to roll on from them."""
 
+from typing import Any
+
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
 from tsgraft.calibration.band import Band
@@ -45,6 +48,7 @@ class Calibrator(FittedBuffers):
     def __init__(self, enabled: bool = True, rolling: bool = True, memory: int | None = None) -> None:
         super().__init__()
         self.enabled, self.rolling, self._memory = enabled, rolling, memory
+        self._last: tuple[bytes, Any] = b"", None
         for name in ("floor", "blind", "scores"):
             self.register_buffer(name, torch.zeros(0))
         for name in ("ticks", "labels", "trust", "share", "plan"):
@@ -55,6 +59,7 @@ class Calibrator(FittedBuffers):
     ) -> None:
         """Without a forecast, the model's own quantiles stand."""
         task, ticks, table = sample.panel.task, sample.ticks, sample.panel.table
+        self._last = b"", None
         own = forecast is None or (forecast.quantiles is not None and forecast.samples is None)
         self.trust = self.ticks.new_tensor(own * trust)
         self.floor = self.blind = self.floor.new_full((task.horizon, task.n_targets), _LEAST_FLOOR)
@@ -122,8 +127,18 @@ class Calibrator(FittedBuffers):
         return ticks - ticks % int(self.plan[0])
 
     def distribution(self, later: ErrorRecord, tick: int, by_series: bool) -> ErrorDistribution:
-        """Of the scores: from validation and from what `later` had observed by `tick`."""
-        seen = later.observed_by(tick)
+        """Of the scores: from validation and from what `later` had observed by `tick`.
+
+        The last one is kept: successive forecasts mostly rest on the same errors.
+        """
+        seen, (last_key, found) = later.observed_by(tick), self._last
+        key = xxhash.xxh3_128_digest(np.ascontiguousarray(later.scores[: seen[0]]).view(np.uint8).ravel())
+        key += seen.tobytes() + later.ticks.tobytes() + later.labels.tobytes() + bytes([by_series])
+        if key != last_key:
+            self._last = key, (found := self._distribution(later, seen, by_series))
+        return found
+
+    def _distribution(self, later: ErrorRecord, seen: np.ndarray, by_series: bool) -> ErrorDistribution:
         first = max(0, seen[-1] - self.memory)
         ticks, scores, labelled = (part.cpu().numpy() for part in (self.ticks, self.scores, self.labels))
         validation = ErrorRecord(ticks, ticks, scores, labelled)[

@@ -8,6 +8,7 @@ from tsgraft.core.errors import require
 from tsgraft.core.files import check_table_path, output_path, user_path
 from tsgraft.launch.config import Config, options_of
 from tsgraft.launch.imports import import_named
+from tsgraft.training.hardware import available_devices
 
 if TYPE_CHECKING:
     from tsgraft.data.table import Table
@@ -84,8 +85,6 @@ def _loaded(arguments: list[str], command: str) -> tuple[Config, "Forecaster", "
     if config["output"] is not None:
         check_table_path(user_path(config["output"]))
     forecaster = _model(config, command)
-
-    from tsgraft.training.strategy import available_devices
 
     if config["output"] is not None:
         config["output"] = output_path(config["output"], [path, forecaster.fitted.data_options.get("path")])

@@ -1,5 +1,7 @@
 """The `tsgraft` command. Help and dispatch only: everything else is imported once it is needed."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from textwrap import fill
@@ -23,6 +25,8 @@ _MODULES = {
 
 def main(argv: list[str] | None = None) -> None:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    gc.set_threshold(100_000)  # by default a fifth of the imports' time goes to collections that free nothing
+    atexit.register(gc.freeze)
     try:
         if command in ("-h", "--help", "help"):
             _help("tsgraft")

@@ -25,7 +25,7 @@ def retail_frame(items: int = 18, days: int = 730, ahead: int = 28, seed: int = 
     """
     random, rows = np.random.default_rng(seed), days + ahead
     dates, weeks = pd.date_range("2023-01-02", periods=rows), np.arange(rows) // 7
-    usual = _WEEK[dates.dayofweek] * (1 + 0.15 * np.cos(2 * np.pi * dates.dayofyear.to_numpy() / 365))
+    usual = _WEEK[dates.day_of_week] * (1 + 0.15 * np.cos(2 * np.pi * dates.day_of_year.to_numpy() / 365))
     spells = pd.DataFrame(random.standard_normal((rows, len(_REGIONS)))).ewm(alpha=0.1).mean().to_numpy()
     parts = []
     for item in range(items):

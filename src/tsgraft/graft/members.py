@@ -11,8 +11,8 @@ from tsgraft.adapts.adapters import Autoencoder
 from tsgraft.adapts.model import Adapted
 from tsgraft.backbones.base import Backbone
 from tsgraft.baselines import smoothing
-from tsgraft.baselines.naive import LastSeason
-from tsgraft.baselines.ridge import LagRidge
+from tsgraft.baselines.lag_ridge import LagRidge
+from tsgraft.baselines.last_season import LastSeason
 from tsgraft.core.errors import require_choice
 from tsgraft.core.forecast import Forecast
 from tsgraft.core.task import Task
@@ -116,6 +116,10 @@ def prior_weights(members: dict[str, Model], past: Windows, rooted: bool) -> tup
     horizons = observed / task.horizon
     learned = 0.3 * horizons / (horizons + 300)
     kinds = {Smoothed: (smooth + 0.002) / 2, Regressor: (1 - smooth) * learned + 0.002, LastSeason: 0.003}
-    kinds |= {LagRidge: 0.02 if rooted else 0.05, BackboneMember: 0.02 if rooted else 0.08}
+    blind = 0.25 if task.schema.known else 1  # they ignore known covariates, and would dilute a what-if
+    kinds |= {
+        LagRidge: blind * (0.02 if rooted else 0.05),
+        BackboneMember: blind * (0.02 if rooted else 0.08),
+    }
     weights = torch.tensor([kinds[type(member)] for member in members.values()])
     return weights / weights.sum(), max(0.0, 1 - float(weights.sum()))

@@ -11,8 +11,7 @@ from torch import Tensor
 
 from tsgraft.adapts.fitting import adapter_stage, initialise
 from tsgraft.backbones.base import Backbone
-from tsgraft.backbones.chronos2 import Chronos2
-from tsgraft.core.errors import require, require_choice, require_counts
+from tsgraft.core.errors import require_choice, require_counts
 from tsgraft.core.findings import Gain
 from tsgraft.core.forecast import DECILES, Forecast
 from tsgraft.core.task import Task
@@ -20,13 +19,12 @@ from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import masked_mse
 from tsgraft.data.splits import cutoffs_between
 from tsgraft.data.windows import Windows
+from tsgraft.graft.assembly import Parts
 from tsgraft.graft.blend import JUDGED, blend_weights
 from tsgraft.graft.credit import helpers
-from tsgraft.graft.members import BackboneMember, assemble, prior_weights
-from tsgraft.graft.model import Grafted
-from tsgraft.graft.regressor import BATCH, Regressor, RegressorStage
+from tsgraft.graft.members import BackboneMember, prior_weights
+from tsgraft.graft.regressor import BATCH, RegressorStage
 from tsgraft.graft.residuals import residual_examples
-from tsgraft.graft.rootstock import Rootstock
 from tsgraft.mal.examples import Examples
 from tsgraft.mal.findings import describe
 from tsgraft.mal.growing import GrowingModule
@@ -35,7 +33,6 @@ from tsgraft.metrics.pinball import pinball
 from tsgraft.training.model import forecast
 from tsgraft.training.stage import ClosedForm, OptimizerSettings, Stage
 
-_REGRESSOR = {"steps": 500, "lr": 0.003, "weight_decay": 0.5, "check_every": 250}
 _AMPLE = 10  # independent windows, from which adapters and blocks are tried and a costly member may go
 _LEAST_TOKENS = 40  # that a judged series counts as: a few hundred short ones say as much as thousands
 _LEAST_ROWS = 4  # of history, in a window that is judged
@@ -50,16 +47,16 @@ class Graft(GrowingModule):
         self,
         task: Task,
         backbones: Sequence[Backbone],
-        views: Sequence[str] = ("sqrt",),
-        members: Sequence[str] = ("regressor", "theta", "damped", "ridge", "season"),
-        adapt: Sequence[str] = ("ttm",),
+        views: Sequence[str] = Parts.views,
+        members: Sequence[str] = Parts.members,
+        adapt: Sequence[str] = Parts.adapt,
         regressor: Mapping[str, Any] | None = None,
-        regressors: int = 3,
+        regressors: int = Parts.regressors,
         descent: Mapping[str, Any] | None = None,
         validation_tokens: int = 14_000,
         folds: int = 3,
         min_weight: float = 0.05,
-        leads: int = 3,
+        leads: int = Parts.leads,
         residual_series: int = 2048,
         network: Mapping[str, Any] | None = None,
         growth: Mapping[str, Any] | None = None,
@@ -67,7 +64,6 @@ class Graft(GrowingModule):
         **training: Any,
     ) -> None:
         require_counts("model.", 2, folds=folds, validation_tokens=validation_tokens)
-        require_counts("model.", regressors=regressors)
         settings = {"folds": folds, "likelihood": "pinball", "output": "gradient", **(growth or {})}
         super().__init__(task, Growth.of(settings), refit, **training)
         require_choice("model.growth.likelihood", self.growth.likelihood, ("pinball", "gaussian"))
@@ -77,21 +73,8 @@ class Graft(GrowingModule):
             validation_tokens,
             max(32, self.descent.check_series // task.n_channels),
         )
-        self.regressor = OptimizerSettings.of(_REGRESSOR | dict(regressor or {}))
-        scaled = replace(self.regressor, steps=self.schedule.scaled(self.regressor.steps))
-        root = next(
-            (b for b in backbones if isinstance(b, Chronos2) and views and b.label not in adapt), None
-        )
-        cheap = assemble(
-            task,
-            [b for b in backbones if b is not root],
-            adapt,
-            members,
-            partial(Regressor, task, scaled, regressors),
-        )
-        require(cheap, "The graft needs a member beside its rootstock: see model.members.")
-        blocks = {"lags": 2, "outputs": 3 if self.growth.likelihood == "pinball" else 1, **(network or {})}
-        self.model = Grafted(task, Rootstock(task, root, views) if root else None, cheap, leads, **blocks)
+        parts = Parts(views, members, adapt, regressor, regressors, leads, network, growth)
+        self.regressor, self.model = parts.descent, parts.joined(task, backbones, self.schedule)
         self.model.network.reserve(self.growth.max_blocks)
 
     def setup(self, stage: str) -> None:

@@ -225,8 +225,8 @@ class RegressorInputs(nn.Module):
         if self.labels[0] < 0 and not self.task.schema.static:
             return torch.zeros(len(batch) * self.task.n_targets, _MOST_LABELS)
         matches = (torch.from_numpy(self._hashes(table, series))[..., None] == self.labels.cpu()).any(2)
-        mean, deviation = self.numbers.cpu()
-        numbers = (torch.tensor(self._static_numbers(table).to_numpy()[series]) - mean) / deviation
-        return torch.cat([matches, numbers[:, None].expand(-1, matches.shape[1], -1)], -1)[places].flatten(
-            0, 1
-        )
+        if self.task.schema.static:
+            mean, deviation = self.numbers.cpu()
+            numbers = (torch.tensor(self._static_numbers(table).to_numpy()[series]) - mean) / deviation
+            matches = torch.cat([matches, numbers[:, None].expand(-1, matches.shape[1], -1)], -1)
+        return matches[places].flatten(0, 1)

@@ -91,7 +91,7 @@ def _train(folder: RunFolder, sweep: Path | None, threads: int | None) -> None:
     from tsgraft.core.distributed import rank
     from tsgraft.core.progress import showing
     from tsgraft.launch import run
-    from tsgraft.report import figures
+    from tsgraft.report.run import figures
     from tsgraft.report.summary import print_run
     from tsgraft.tracking.loggers import tracking
 

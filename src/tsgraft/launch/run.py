@@ -18,7 +18,7 @@ from tsgraft.launch.config import Config, with_backbones
 from tsgraft.launch.folder import CHECKPOINT, RunFolder
 from tsgraft.pipeline.fit import Outcome, fit, load_data
 from tsgraft.pipeline.notes import collected
-from tsgraft.report import write_report
+from tsgraft.report.run import write_report
 from tsgraft.tracking.loggers import RunLabel, uses_backbone
 
 

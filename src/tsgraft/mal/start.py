@@ -19,6 +19,7 @@ _HARMONICS = (0, 2, 4, 8, 26)
 _PROFILE_PENALTY = 1.0
 _POOLED_PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)  # as shares of each input's sum of squares
 _OWN_PENALTIES = (0.03, 0.3, 3.0, 1e9)
+_LENGTHS = (2, 8, 24, 64, 192, 1024)  # a fit's time grows with the cube of the longest
 _OWN_LAGS = 24
 _POOLED_VALUES = 2**23  # of all the training windows' inputs
 _PROFILE_WINDOWS = 8192
@@ -49,7 +50,7 @@ class SeasonalRidge(nn.Module):
         self.register_buffer("profile", torch.zeros(terms, task.n_targets))
         self.register_buffer("pooled", torch.zeros(task.context, task.horizon))
         self.register_buffer("own", torch.zeros(task.n_targets, min(task.context, _OWN_LAGS), task.horizon))
-        self.lengths = sorted({min(task.context, length) for length in (2, 8, 24, 64, 192, task.context)})
+        self.lengths = sorted({min(task.context, length) for length in _LENGTHS})
         self.register_buffer("map_weights", torch.zeros(len(self.lengths) * len(_POOLED_PENALTIES)))
         self.register_buffer("own_choice", torch.tensor(0))
 
@@ -91,7 +92,7 @@ class SeasonalRidge(nn.Module):
 
     def fit(self, train: Windows, val: Windows | None = None) -> None:
         """Without `val`, the lengths and penalties stay those that were chosen before."""
-        context, lags = self.task.context, self.own.shape[1]
+        context, lags = self.lengths[-1], self.own.shape[1]
         self._fit_profile(train.thinned(_PROFILE_WINDOWS))
         sums, own_sums = products(affordable(train), self._pairs, lags)
         maps = torch.cat(
@@ -115,7 +116,7 @@ class SeasonalRidge(nn.Module):
         maps = _ridge_maps(*left(own_sums), _OWN_PENALTIES)
         if val is not None:
             self.own_choice.copy_(squared_error(maps, *left(own_held)).sum(1).argmin())
-        self.pooled.copy_(pooled)
+        self.pooled.zero_()[:context] = pooled
         self.own.copy_(maps[self.own_choice])
 
     def _fit_profile(self, windows: Windows) -> None:
@@ -144,7 +145,7 @@ class SeasonalRidge(nn.Module):
 
     def _pairs(self, batch: Windows) -> tuple[Tensor, Tensor]:
         inputs, persisting = self._inputs(batch)
-        return inputs.double(), (
+        return inputs[..., : self.lengths[-1]].double(), (
             self._transformed(batch.target, batch).permute(2, 0, 1) - persisting
         ).double()
 

@@ -23,7 +23,7 @@ from tsgraft.pipeline.misses import EvaluationWithMisses
 from tsgraft.pipeline.overview import Overview
 from tsgraft.pipeline.recipe import build_module
 from tsgraft.pipeline.trainer import build_trainer, training_options
-from tsgraft.training.calibrated import calibrate, caught_up
+from tsgraft.training.calibrating import calibrate, caught_up
 from tsgraft.training.checkpoint import AtomicCheckpointIO
 
 Config = dict[str, Any]

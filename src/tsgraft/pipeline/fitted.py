@@ -6,7 +6,7 @@ from typing import Any
 from tsgraft.data.scaling import Scaler
 from tsgraft.data.splits import Split
 from tsgraft.pipeline.recipe import Recipe
-from tsgraft.training.evaluation import Calibrated
+from tsgraft.training.calibrated import Calibrated
 from tsgraft.training.model import Model
 
 

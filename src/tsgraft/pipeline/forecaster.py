@@ -1,10 +1,13 @@
-"""A fitted model as users hold it: tables in, tables out."""
+"""A fitted model as users hold it: tables in, tables out.
+
+Lightning and torchmetrics take seconds to import, so they are imported only by the methods that need them.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,22 +19,22 @@ from tsgraft.core.forecast import Forecast
 from tsgraft.core.kinds import restored
 from tsgraft.core.progress import track
 from tsgraft.core.task import Task
-from tsgraft.data.datamodule import WindowDataModule
-from tsgraft.data.file import FileDataModule
-from tsgraft.data.reading import ReadOptions
+from tsgraft.data.reading import ReadOptions, read_table
 from tsgraft.data.scaling import WARM_UP_ROWS, Scaler
 from tsgraft.data.splits import Split, cutoffs_between
 from tsgraft.data.table import Table
 from tsgraft.data.windows import Panel, Windows
 from tsgraft.pipeline import notes, store
 from tsgraft.pipeline.fitted import Fitted
-from tsgraft.pipeline.misses import EvaluationWithMisses
 from tsgraft.pipeline.overview import Overview, OverviewSums
 from tsgraft.pipeline.paths import allows_totals, paths_of_totals, require_room
 from tsgraft.pipeline.tables import forecast_table, samples_table
 from tsgraft.pipeline.totals import Sums, Totals, summed
+from tsgraft.training.hardware import available_devices
 from tsgraft.training.model import Model, forecast
-from tsgraft.training.strategy import available_devices
+
+if TYPE_CHECKING:
+    from tsgraft.pipeline.misses import EvaluationWithMisses
 
 _BATCH_VALUES = 2**19  # of paths at once: more would no longer fit the processor's cache
 
@@ -78,6 +81,7 @@ class Forecaster:
         """`offline` adds the frozen weights, so that the folder loads with no network."""
         store.save(self.fitted, Path(folder).expanduser(), offline)
 
+    @torch.inference_mode()
     def predict(
         self,
         data: Source = None,
@@ -151,8 +155,10 @@ class Forecaster:
         quantiles: Sequence[float] | None = None,
         tables: list[pd.DataFrame] | None = None,
         compare: bool = True,
-    ) -> EvaluationWithMisses:
+    ) -> "EvaluationWithMisses":
         """Score the windows, and add their backtest rows to `tables` if given."""
+        from tsgraft.pipeline.misses import EvaluationWithMisses
+
         levels, options = self._levels(quantiles), self.fitted.data_options
         evaluation = EvaluationWithMisses(self.fitted, windows, options.get("scored_step"), compare)
         for batch in track(windows.rounds(options.get("batch_size")), "testing"):
@@ -167,14 +173,16 @@ class Forecaster:
         if isinstance(data, Table):
             return data
         if data is not None:
-            source = {"path": data} if isinstance(data, str | PathLike) else {"frame": data}
-            return FileDataModule(**source, **options).load_table(self.task.schema)
+            source = str(data) if isinstance(data, PathLike) else data
+            return read_table(source, ReadOptions(**options), self.task.schema)
         if self.table is not None and not options:
             return self.table
         require(
             self.fitted.data_options.get("path", True),
             "This model was fitted on a frame, which it does not keep. Pass a frame, or data.path=FILE.",
         )
+        from tsgraft.data.datamodule import WindowDataModule
+
         module = build(restored(self.fitted.data_options), WindowDataModule, **options)
         return replace(module.load_table(self.task.schema), test_end=self.fitted.split.end)
 
@@ -217,6 +225,8 @@ class Forecaster:
 
     def closing_windows(self, data: Source = None, stride: int = 1, **options: Any) -> Windows:
         """The test windows of a run or a report: all of a benchmark's, and of other data what a budget allows."""
+        from tsgraft.data.datamodule import WindowDataModule
+
         windows, kind = self.test_windows(data, stride, **options), self.fitted.data_options
         whole = data is None and target_class(restored(kind), WindowDataModule).scores_every_window
         return windows if whole else self.model.affordable(windows)

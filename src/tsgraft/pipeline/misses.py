@@ -9,7 +9,8 @@ import torch
 from tsgraft.core.forecast import Forecast
 from tsgraft.data.windows import Windows
 from tsgraft.pipeline.tables import forecast_table
-from tsgraft.training.evaluation import Calibrated, Evaluation
+from tsgraft.training.calibrated import Calibrated
+from tsgraft.training.evaluation import Evaluation
 
 _LEVELS = (0.1, 0.9)
 

@@ -23,7 +23,7 @@ from tsgraft.data.scaling import Scaler
 from tsgraft.data.splits import Split
 from tsgraft.pipeline import format_1, frozen
 from tsgraft.pipeline.fitted import Fitted
-from tsgraft.pipeline.recipe import build_module
+from tsgraft.pipeline.recipe import restore_model
 
 FORMAT = 2
 _DESCRIPTION = "model.json"
@@ -136,10 +136,9 @@ def _read(folder: Path) -> tuple[dict[str, Any], dict[str, dict[str, torch.Tenso
 
 def _assembled(saved: dict[str, Any], parts: dict[str, dict[str, torch.Tensor]]) -> Fitted:
     recipe = restored(saved["recipe"])
-    module, _ = build_module(recipe, Task.from_json(saved["task"]))
-    module.findings.update(saved["findings"])
-    model = refitted = module.trained_model().eval()
-    (model if hasattr(module, "model") else module).load_state_dict(parts["model"])
+    with torch.random.fork_rng(devices=[]):  # networks start from random weights
+        model = refitted = restore_model(recipe, Task.from_json(saved["task"]), parts["model"])
+    model.findings.update(saved["findings"])
     if parts["refitted"]:
         refitted = deepcopy(model)
         refitted.load_state_dict(parts["model"] | parts["refitted"])

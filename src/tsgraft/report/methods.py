@@ -1,32 +1,36 @@
-"""The model that users hold: a forecaster that also draws and reports."""
+"""The model that users hold: a forecaster that also draws and reports, and only then imports matplotlib."""
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from tsgraft.core.errors import TsgraftError, require
 from tsgraft.core.files import output_path, write_table
 from tsgraft.pipeline.forecaster import Forecaster, Source
 from tsgraft.pipeline.notes import collected
-from tsgraft.report.contents import Contents
-from tsgraft.report.fans import chosen_fans, fan_figure
-from tsgraft.report.page import write_page
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from tsgraft.report.contents import Contents
 
 
 class ReportingForecaster(Forecaster):
-    def plot(self, data: Source = None, channels: Any = None, ids: Any = None, **options: Any) -> Figure:
+    def plot(self, data: Source = None, channels: Any = None, ids: Any = None, **options: Any) -> "Figure":
         """The forecast as fans, of the named channels and ids or else of a few."""
+        from tsgraft.report.fans import chosen_fans, fan_figure
+
         table = self.read(data, **options)
         return fan_figure(chosen_fans(table, self.predict(table), channels, ids))
 
-    def figures(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, Figure]:
+    def figures(self, data: Source = None, stride: int = 1, **options: Any) -> dict[str, "Figure"]:
         """Backtest, and give the report's figures by name."""
         return self._contents(data, stride, options).figures()
 
     def report(self, path: str | PathLike[str], data: Source = None, stride: int = 1, **options: Any) -> Path:
         """Backtest, and write the page that `tsgraft train` writes, with NAME_scores.csv beside it."""
+        from tsgraft.report.page import write_page
+
         reads = [data if isinstance(data, str | PathLike) else None, self.fitted.data_options.get("path")]
         require(
             Path(path).suffix.lower() in (".html", ".htm"), f"The report is a web page: end {path} in .html."
@@ -38,7 +42,9 @@ class ReportingForecaster(Forecaster):
         write_page(contents, page, scores.name)
         return page
 
-    def _contents(self, data: Source, stride: int, options: dict[str, Any]) -> Contents:
+    def _contents(self, data: Source, stride: int, options: dict[str, Any]) -> "Contents":
+        from tsgraft.report.contents import Contents
+
         evaluation = self.evaluate(windows := self.closing_windows(data, stride, **options))
         table = windows.panel.table
         try:

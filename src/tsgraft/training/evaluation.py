@@ -1,22 +1,19 @@
 """Scoring a model along a split."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from tsgraft.calibration.calibrator import Calibrator
-from tsgraft.calibration.record import ErrorRecord
-from tsgraft.calibration.rolling import RollingCalibration
 from tsgraft.core.forecast import DECILES, SCORED_LEVELS, Forecast
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
 from tsgraft.metrics.quoted import QuotedScores, ratios
 from tsgraft.metrics.scores import By, EnergyScore, PointScores, QuantileScores
-from tsgraft.training.model import Model, forecast
+from tsgraft.training.calibrated import Calibrated
+from tsgraft.training.model import forecast
 
 _ENERGY_PATHS = 16
 _EXAMPLES = 4
@@ -34,16 +31,6 @@ def seasonal_naive(batch: Windows) -> Forecast:
     task = batch.panel.task
     last = batch.recent(task.season)[:, torch.arange(task.horizon) % task.season, : task.n_targets]
     return Forecast(last.where(~last.isnan(), persistence(batch).mean))
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    model: Model
-    calibrator: Calibrator
-    errors: ErrorRecord  # at the end of the fitted table; they stand in for history that a short table lacks
-
-    def rolling(self, windows: Windows) -> RollingCalibration:
-        return RollingCalibration(self.calibrator, partial(forecast, self.model), windows, self.errors)
 
 
 class Evaluation:

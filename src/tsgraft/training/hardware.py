@@ -65,3 +65,11 @@ def local_processes(hardware: dict[str, Any]) -> int:
         f"accelerator.devices={devices}, but this machine has {gpus} GPUs. Lower it, or use accelerator=ddp_cpu.",
     )
     return devices
+
+
+def available_devices() -> list[str]:
+    """The default first. That is never MPS, which lacks the float64 that closed-form fits need."""
+    import torch
+
+    present = {"cuda": torch.cuda.device_count(), "cpu": True, "mps": torch.backends.mps.is_available()}
+    return [name for name, found in present.items() if found]

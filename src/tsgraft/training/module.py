@@ -21,7 +21,7 @@ from tsgraft.data.datamodule import WindowDataModule
 from tsgraft.data.missing import masked_mse
 from tsgraft.data.windows import Windows
 from tsgraft.metrics.scores import CheckScores
-from tsgraft.training.calibrated import calibrate
+from tsgraft.training.calibrating import calibrate
 from tsgraft.training.evaluation import Evaluation
 from tsgraft.training.ingredients import described, rebuilt
 from tsgraft.training.model import Model, forecast

@@ -6,28 +6,33 @@ import torch
 from torch import Tensor
 
 from tsgraft.core.distributed import share, total
+from tsgraft.core.products import affine
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
 
+_BATCH_VALUES = 2**22
+_WIDE = 128  # inputs, from which a target is worth a product of its own
 Pairs = Callable[[Windows], tuple[Tensor, Tensor]]  # inputs [target, batch, input], and [target, batch, step]
 
 
 def products(windows: Windows, pairs: Pairs, own: int = 0, pooled: bool = True) -> tuple[Tensor, Tensor]:
     """Sums of products of [inputs, outputs]: over all targets, and for each target the first `own` rows."""
-    over_all: Tensor | int = 0
-    for_each: Tensor | int = 0
-    mine = windows[share(len(windows))]
-    for batch in (mine if len(mine) else windows[:1]).batches():
+    sums: list[Tensor] = []
+    mine, task = windows[share(len(windows))], windows.panel.task
+    size = max(mine.batch_size, _BATCH_VALUES // (task.n_channels * (task.context + task.horizon)))
+    for batch in (mine if len(mine) else windows[:1]).batches(size):
         inputs, outputs = pairs(batch)
         # One map serves all steps, so a gap takes the value before it, and an empty horizon is left out.
         inputs = inputs * ~outputs.isnan().all(-1, keepdim=True)
         rows = torch.cat([inputs, carry_forward(outputs.mT).mT], -1)[:, : len(mine)]
         flat = rows.flatten(0, 1)[:, : None if pooled else 0]
-        over_all, for_each = (
-            (flat.T @ flat).double() + over_all,
-            (rows[..., :own].mT @ rows).double() + for_each,
-        )
-    return total(torch.as_tensor(over_all)), total(torch.as_tensor(for_each))
+        if own < _WIDE:
+            each = rows[..., :own].mT @ rows
+        else:
+            each = torch.stack([affine(part[:, :own].T, part, None) for part in rows])
+        parts = affine(flat.T, flat, None), each
+        sums = [*map(Tensor.add_, sums, parts)] if sums else [part.double() for part in parts]
+    return total(sums[0]), total(sums[1])
 
 
 def to_logs(values: Tensor, batch: Windows) -> Tensor:

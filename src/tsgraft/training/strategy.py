@@ -11,7 +11,13 @@ from pytorch_lightning.plugins.environments import LightningEnvironment, TorchEl
 from pytorch_lightning.strategies import DDPStrategy
 
 from tsgraft.core.errors import require
-from tsgraft.training.hardware import RENDEZVOUS, check_hardware, launched_ranks, local_processes
+from tsgraft.training.hardware import (
+    RENDEZVOUS,
+    available_devices,
+    check_hardware,
+    launched_ranks,
+    local_processes,
+)
 
 _PATIENCE = timedelta(hours=2)  # rank 0 writes the report and uploads while the others wait
 
@@ -36,12 +42,6 @@ def join_ranks() -> None:
     meeting = os.environ.get(RENDEZVOUS, "env://")
     dist.init_process_group(backend, meeting, _PATIENCE, launched_ranks(), int(os.environ["RANK"]))
     atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
-
-
-def available_devices() -> list[str]:
-    """The default first. That is never MPS, which lacks the float64 that closed-form fits need."""
-    present = {"cuda": torch.cuda.device_count(), "cpu": True, "mps": torch.backends.mps.is_available()}
-    return [name for name, found in present.items() if found]
 
 
 def trainer_hardware(hardware: dict[str, Any]) -> tuple[dict[str, Any], Any]:

@@ -1,4 +1,4 @@
-"""The Python interface. It runs the same code as the command."""
+"""`tsgraft.fit` and `cross_validate`. They run the same code as the command."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -6,22 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pytorch_lightning.utilities.seed import isolate_rng
 
 from tsgraft.core.errors import require
 from tsgraft.core.files import user_path
 from tsgraft.data.datamodule import WindowDataModule
-from tsgraft.data.reading.options import listed
 from tsgraft.launch import config as configuration
 from tsgraft.launch.engine import Engine
 from tsgraft.launch.folder import flattened
 from tsgraft.launch.groups import groups
 from tsgraft.launch.imports import import_named
 from tsgraft.launch.overrides import parse, with_implied, written
-from tsgraft.pipeline import cross_validation, notes, store
+from tsgraft.pipeline import cross_validation, notes
 from tsgraft.pipeline import fit as fitting
 from tsgraft.pipeline.forecaster import Source
-from tsgraft.pipeline.scoring import score as score
 from tsgraft.report.methods import ReportingForecaster
 from tsgraft.tracking.loggers import tracking
 from tsgraft.training.strategy import join_ranks
@@ -76,12 +73,6 @@ def cross_validate(
     return cross_validation.cross_validate(
         configuration.with_backbones(config), data, windows, step, cutoffs, by, period
     )
-
-
-def load(folder: str | PathLike[str], backbone: Any = None) -> ReportingForecaster:
-    """A saved model, or the model of a run folder. `backbone` names folders with copies of its frozen weights."""
-    with isolate_rng():
-        return ReportingForecaster(store.load(user_path(folder), [*map(user_path, listed(backbone))]))
 
 
 def _prepared(
