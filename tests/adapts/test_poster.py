@@ -52,9 +52,9 @@ def test_the_latents_recipe_ends_with_its_curve(run, tmp_path):
 
 def test_a_change_earns_by_how_steady_and_how_long_its_gain_is():
     steady, mixed = torch.ones(24), torch.tensor([3.0, -2, 0.5]).repeat_interleave(8)
-    assert (earned_share(steady, 8), earned_share(steady, 72)) == pytest.approx((0.5, 0.9))
+    assert (earned_share(steady, 10), earned_share(steady, 30)) == pytest.approx((0.5, 0.9))
     assert earned_share(mixed, 3) == earned_share(-steady, 72) == 0
-    assert earned_share(torch.tensor([1.0, 2, 3]), 2) == pytest.approx((1 - 1 / 12) * 0.2)
+    assert earned_share(torch.tensor([1.0, 2, 3]), 2) == pytest.approx((1 - 1 / 12) / 26)
 
 
 def test_an_adapter_keeps_its_earned_share_of_the_way_from_the_identity(tiny_backbone):

@@ -13,7 +13,7 @@ from tsgraft.data.missing import errors
 from tsgraft.data.windows import Windows
 from tsgraft.training.stage import GradientDescent
 
-_PRIOR_PERIODS = 8  # of validation, on which a certain gain earns half
+_PRIOR_PERIODS = 10  # of validation, on which a certain gain earns half
 _FEWEST_PARTS, _MOST_PARTS = 3, 12
 
 
@@ -26,7 +26,9 @@ def earned_share(gains: Tensor, periods: float) -> float:
     means = torch.stack([part.mean() for part in gains.tensor_split(parts)])
     if parts < 2 or not means.mean() > 0:
         return 0.0
-    return max(0.0, 1 - float(means.var() / parts / means.mean() ** 2)) * periods / (periods + _PRIOR_PERIODS)
+    return max(0.0, 1 - float(means.var() / parts / means.mean() ** 2)) / (
+        1 + (_PRIOR_PERIODS / periods) ** 2
+    )
 
 
 class AdapterStage(GradientDescent):
@@ -61,7 +63,8 @@ class AdapterStage(GradientDescent):
             return errors(self.check(windows).mean, windows.target).square().sum((1, 2))
 
         ids = len(np.unique(windows.series))
-        move_to(share := earned_share(losses(0) - losses(1), windows.independent_periods * ids**0.5))
+        # Half the move has most of the gain, and less of the noise.
+        move_to(share := earned_share(losses(0) - losses(0.5), windows.independent_periods * ids**0.5))
         self.findings["stages"][self.name]["kept_share"] = share
 
     def state_dict(self) -> dict[str, Any]:
