@@ -21,6 +21,7 @@ class GrowingModule(ForecastModule):
     """Grows `model.network`. A second fit keeps the blocks and what they stand on, and grows further."""
 
     optimizer_class: type[torch.optim.Optimizer] = RowAdamW
+    ranks_train_alike = True  # each step uses the same blocks on every rank
 
     def __init__(self, task: Task, growth: Growth, refit: bool, **training: Any) -> None:
         super().__init__(task, **training)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tsgraft.core.distributed import agreed
+from tsgraft.core.distributed import agreed, share, total
 from tsgraft.core.ridge import RidgePath, squared_error
 from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward
@@ -80,18 +80,18 @@ class WideBlock(nn.Module):
 
     def solve(self, folds: Sequence[Rows]) -> list[Rows]:
         """Set the output layer from all folds. Returns what it leaves of each."""
-        gram, cross = (sums.sum(0) for sums in self._sums(folds))
+        gram, cross = (total(sums.sum(0)) for sums in self._sums(folds))
         self.output.copy_(agreed(_ridge(gram, cross)(float(self.penalty))))
         return [replace(rows, residual=rows.residual - self(rows)) for rows in folds]
 
     def judge(self, folds: list[Rows]) -> tuple[dict[str, Any], list[Rows]]:
         """Set the penalty by cross-validation. Returns the verdict, and what is left of each held-out fold."""
         self.centre.copy_(agreed(torch.stack([self.state(rows).mean((0, 1)) for rows in folds]).mean(0)))
-        grams, crosses = self._sums(folds)
+        grams, crosses = map(total, self._sums(folds))
         on_the_others = _ridge(grams.sum(0) - grams, crosses.sum(0) - crosses)
         gains = agreed(torch.stack([-squared_error(on_the_others(p), grams, crosses) for p in _PENALTIES]))
         best = int(gains.sum(1).argmax())
-        loss = agreed(torch.stack([rows.residual.square().nansum() for rows in folds]).sum())
+        loss = total(torch.stack([rows.residual.square().nansum() for rows in folds]).sum())
         gain, won = (
             float(gains[best].sum() / loss.clamp(min=1e-30)),
             int((gains[best] > 0).sum()) / len(folds),
@@ -199,7 +199,7 @@ class WideBlocks(nn.Module):
         Returns each one's name, its gain, the share of the folds that it won, and whether it was kept.
         """
         self.step_size.copy_(step_sizes(train.thinned(self.most_windows))[: self.task.n_targets])
-        folds, verdicts = [self._examples(fold, base) for fold in self._folds(both)], []
+        folds, verdicts = [self._examples(_mine(fold), base) for fold in self._folds(both)], []
         for block in self if folds else ():
             verdict, folds = block.judge(folds)
             verdicts.append(verdict)
@@ -210,7 +210,13 @@ class WideBlocks(nn.Module):
         """Solve the kept blocks' output layers on these windows."""
         if not (kept := self.kept):
             return
-        windows = windows.thinned(self.most_windows)
+        windows = _mine(windows.thinned(self.most_windows))
         parts = [self._examples(part, base) for part in windows.batches(-(-len(windows) // _FOLDS))]
         for block in kept:
             parts = block.solve(parts)
+
+
+def _mine(windows: Windows) -> Windows:
+    """This rank's share, of at least one window."""
+    mine = windows[share(len(windows))]
+    return mine if len(mine) else windows[:1]

@@ -29,6 +29,8 @@ class _DDP(DDPStrategy):
         super().__init__(find_unused_parameters=True, broadcast_buffers=False)
 
     def configure_ddp(self) -> None:
+        if getattr(self.model, "ranks_train_alike", False):  # then the idle parts need not be sent
+            self._ddp_kwargs.update(skip_all_reduce_unused_params=True, bucket_cap_mb=1)
         if self.model and any(p.requires_grad for p in self.model.parameters()):  # DDP refuses the others
             super().configure_ddp()
 
