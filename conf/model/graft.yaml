@@ -1,9 +1,9 @@
 _target_: tsgraft.graft.module.Graft
 companions: [chronos2]  # backbones beside the one that `backbone` names; Chronos-2 becomes the rootstock
-views: [sqrt]  # of the targets, each a pass of the rootstock: plain or sqrt
+views: [sqrt]  # how the rootstock sees the targets, at one pass each: plain or sqrt
 validation_tokens: 14000  # of the rootstock: a third on validation, and the rest on the latest rows
 members: [regressor, theta, damped, ridge, season]  # blended with the other backbones; also last_value
-min_weight: 0.05  # a member that earns less is not run again
+min_weight: 0.05  # a member that earns less is dropped, except the regressor
 regressors: 3  # networks whose quantiles the regressor averages
 regressor:
   steps: 500
@@ -20,7 +20,7 @@ descent:
 folds: 3  # a block must help in most of this many consecutive parts of validation
 leads: 3  # other channels offered to a target's blocks: this many by level, and as many by change
 residual_series: 2048  # training series that the members forecast, for the blocks to learn from
-refit: true  # at the end, the members and the weights learn from the later rows too
+refit: true  # at the end, the ridge, the regressor and the blend's weights learn from the later rows too
 network:
   lags: 2
   hidden: 16

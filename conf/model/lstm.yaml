@@ -3,7 +3,7 @@ hidden: 64
 layers: 1
 descent:
   steps: 1500  # of the winner; each trial, and a last stage at a tenth of the rate, take a fifth as many
-  batch_size: null  # by default data.batch_size, or else 64
+  batch_size: null  # by default data.batch_size, or else up to 64
   lr: 0.003
   weight_decay: 0.0
   check_every: 50

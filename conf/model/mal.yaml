@@ -1,9 +1,9 @@
 # Mutually Adaptable Learning: each target grows its own network on a closed-form start.
 _target_: tsgraft.mal.module.MAL
-start: ridge  # or nothing fitted: the last value, or the training mean
+start: ridge  # or, with nothing fitted: last (the last value) or mean (of the training rows)
 wide: 256  # the width of the blocks that all targets share; 0 leaves them out
 derived_features: true  # changes, the calendar and the start's forecast, beside the channels' values
-lags: 16  # how much of the context the blocks read; the start reads all of it
+lags: 16  # how much of the context the blocks read; the start reads up to 1,024 rows
 max_features: 128
 hidden: 16
 embedding: 8
@@ -13,7 +13,7 @@ units:  # the pool: any subclasses of tsgraft.mal.units.Unit, with their options
   - _target_: tsgraft.mal.units.RNN
 masks: true
 connections: true
-refit: true  # at the end, the start and the wide blocks learn from the validation rows too
+refit: true  # at the end, the start and the wide blocks learn from the later rows too
 growth:
   max_blocks: 6
   warmup_steps: 40

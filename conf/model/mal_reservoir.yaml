@@ -10,4 +10,4 @@ max_blocks: 10
 max_examples: 6000
 min_gain: 0.002
 folds: 1
-refit: true  # at the end, the output layers learn from the validation rows too
+refit: true  # at the end, the output layers learn from the later rows too

@@ -1,3 +1,3 @@
 _target_: tsgraft.baselines.ridge.Ridge
 per_target: true  # correct the shared map for each target, up to 64 of them
-refit: false  # at the end, learn from the validation rows too
+refit: false  # at the end, learn from the later rows too

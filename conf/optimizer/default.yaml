@@ -1,3 +1,3 @@
-# The model's own: AdamW, or for grown blocks an AdamW in which each target keeps its own clock.
-lr: null  # by default model.descent.lr and model.growth.lr
+# The model's own: AdamW; for model=mal and mal_paper, with a step count for each target.
+lr: null  # by default each stage's, such as model.descent.lr and model.growth.lr
 weight_decay: null  # likewise
