@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tsgraft.core.errors import require
+from tsgraft.data.reading.cells import quoted
+from tsgraft.data.reading.options import listed
 from tsgraft.data.table import Table
 from tsgraft.pipeline.totals import Totals
 from tsgraft.report.style import GREEN, GREY, INK, ORANGE, add_legend, panels, shortened, spread, styled
@@ -86,11 +88,10 @@ def chosen_fans(table: Table, forecast: pd.DataFrame, channels: Any = None, ids:
 
 def _positions(kind: str, wanted: Any, known: Sequence[Any]) -> list[int]:
     names = [str(name) for name in known]
-    wanted = [] if wanted is None else list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
-    for name in wanted:
-        some = ", ".join(map(repr, names[:10])) + " and others" * (len(names) > 10)
+    for name in (wanted := listed(wanted)):
         require(
-            str(name) in names, f"There is no {kind} {name!r} to plot. The forecast has {some or 'none'}."
+            str(name) in names,
+            f"There is no {kind} {name!r} to plot. The forecast has {quoted(names) or 'none'}.",
         )
     return [names.index(str(name)) for name in wanted]
 

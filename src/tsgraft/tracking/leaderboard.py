@@ -85,6 +85,11 @@ def entries_of(runs: Sequence[Run], by: str) -> list[list[Run]]:
     return sorted(entries, key=lambda entry: _order(entry, by))
 
 
+def score_of_best(runs: Sequence[Run], score: str, by: str) -> tuple[float | None, float | None]:
+    """The mean over seeds and its error. Of several settings, those of the one which `by` ranks first."""
+    return mean_and_error([run.metrics.get(score) for run in entries_of(runs, by)[0]] if runs else [None])
+
+
 def mean_and_error(values: Sequence[float | None]) -> tuple[float | None, float | None]:
     """A seed without a score leaves no mean, and one seed no error."""
     known = [value for value in values if value is not None]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tsgraft.tracking.leaderboard import Run, entries_of, mean_and_error, with_error
+from tsgraft.tracking.leaderboard import Run, score_of_best, with_error
 
 _SCORES = {"RMSE": "test/rmse_raw", "MAE": "test/mae_raw"}
 
@@ -25,17 +25,10 @@ class PaperTable:
             row = [f"{name} ({model})" if name else model]
             for place, (data, score) in enumerate(columns):
                 own = [run for run in runs if (run.options["model"], run.options["data"]) == (model, data)]
-                row += [_ours(own, _SCORES[score]), f"{published[place]:.3f}" if published else ""]
+                ours = with_error(*score_of_best(own, _SCORES[score], "val/rmse_raw")) if own else "not run"
+                row += [ours, f"{published[place]:.3f}" if published else ""]
             rows.append(row)
         return rows
-
-
-def _ours(runs: Sequence[Run], score: str) -> str:
-    """The mean over seeds. Of several settings, that of the one which validation ranks first."""
-    if not runs:
-        return "not run"
-    best = entries_of(runs, "val/rmse_raw")[0]
-    return with_error(*mean_and_error([run.metrics.get(score) for run in best]))
 
 
 # By the recipe that prints them. The figures are the paper's own: RMSE and MAE for each data set in turn.

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
-from tsgraft.tracking.leaderboard import Run, entries_of, mean_and_error, with_error
+from tsgraft.tracking.leaderboard import Run, entries_of, score_of_best, with_error
 
 # The poster's own test MSE, by data and horizon: of MOMENT-small alone, and with its best adapter.
 PUBLISHED = {
@@ -15,6 +16,7 @@ PUBLISHED = {
     ("weather", "192"): (0.202, 0.198),
 }
 _SETTING = ("data", "data.horizon", "backbone")
+_test_mse = partial(score_of_best, score="test/mse", by="val/mse")
 Score = tuple[float | None, float | None]
 
 
@@ -46,10 +48,3 @@ def latent_curves(runs: Sequence[Run]) -> dict[str, dict[int, Score]]:
     for (latents, model), own in sorted(points.items()):
         curves[model][latents] = _test_mse(own)
     return curves
-
-
-def _test_mse(runs: Sequence[Run]) -> Score:
-    """Of several settings, that of the one which validation ranks first."""
-    return mean_and_error(
-        [run.metrics.get("test/mse") for run in entries_of(runs, "val/mse")[0]] if runs else [None]
-    )
