@@ -6,6 +6,7 @@ from tests.backbones.tiny import tiny_chronos2
 from tests.series import seasonal
 from tsgraft.backbones.base import Backbone
 from tsgraft.backbones.chronos2 import Chronos2
+from tsgraft.data.reading import read_table
 
 
 def test_a_backtest_at_cutoffs_is_that_part_of_the_whole(model):
@@ -21,6 +22,12 @@ def test_a_backtest_at_cutoffs_is_that_part_of_the_whole(model):
 def test_a_cutoff_that_the_fit_has_seen_or_that_is_no_time_is_refused(model, cutoff, message):
     with pytest.raises(tsgraft.TsgraftError, match=message):
         model.backtest(cutoffs=[cutoff])
+
+
+def test_cutoffs_may_lie_on_both_sides_of_a_change_of_the_clocks():
+    days = pd.date_range("2024-03-01", periods=90, tz="Europe/Berlin")
+    table = read_table(pd.DataFrame({"date": days, "y": range(90)}))
+    assert table.ticks_at([days[3], days[60], "2024-03-11"]).tolist() == [3, 10, 60]
 
 
 @pytest.mark.parametrize("kind", ["ridge", "graft"])

@@ -6,6 +6,9 @@ from torchmetrics.functional import mean_absolute_percentage_error, weighted_mea
 
 import tsgraft
 from tsgraft.core.files import write_table
+from tsgraft.core.task import Schema
+from tsgraft.data.table import Table
+from tsgraft.pipeline.scoring import score_backtest
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +64,33 @@ def test_only_the_steps_that_have_come_are_scored(issued, sales):
     assert scores["values"].item() == 12
     with pytest.raises(tsgraft.TsgraftError, match="none of the forecasts' times"):
         tsgraft.score(issued, sales[sales["date"] < issued["time"].min()])
+
+
+def test_a_total_is_not_scored_against_one_of_its_series(model, sales):
+    total = model.predict(sales[sales["date"] < sales["date"].max()], by=[])
+    with pytest.raises(tsgraft.TsgraftError, match="several series"):
+        tsgraft.score(total, sales, id_column="sku")
+
+
+def test_the_median_alone_is_scored_without_intervals_and_another_lone_quantile_is_refused(issued, sales):
+    keys = issued[["time", "id", "channel", "mean"]]
+    expected = tsgraft.score(issued, sales).assign(pinball=np.nan, coverage_80=np.nan)
+    pd.testing.assert_frame_equal(tsgraft.score(keys.join(issued["0.5"]), sales), expected)
+    with pytest.raises(tsgraft.TsgraftError, match="two quantiles"):
+        tsgraft.score(keys.join(issued["0.9"]), sales)
+
+
+def test_a_file_of_totals_keeps_its_labels(model, tmp_path):
+    totals = model.backtest(stride=30, by=["region"])
+    totals["region"] = totals["region"].map({"north": "NA", "south": "007", "west": "-"})
+    write_table(totals, path := tmp_path / "totals.csv")
+    assert tsgraft.score(path, by="region")["region"].tolist() == ["-", "007", "NA"]
+
+
+def test_a_benchmark_that_repeats_a_stamp_has_cutoffs_and_scores():
+    days = pd.date_range("2024-01-01", periods=9)
+    schema = Schema(("y",), time_column="date", freq="D", origin="2024-01-01")
+    table = Table.single(schema, np.arange(10.0)[:, None], stamps=days.insert(2, days[2]))
+    assert table.ticks_at([days[2], days[7]]).tolist() == [3, 8]
+    made = {"cutoff": days[7], "time": days[8:], "channel": "y", "mean": 7, "0.1": 6, "0.9": 8, "actual": 9}
+    assert score_backtest(pd.DataFrame(made), table, None, None)["mase"].item() == pytest.approx(2)

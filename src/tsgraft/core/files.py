@@ -1,11 +1,12 @@
 """Writing files, so that a failure never leaves half of one and nothing of the user's is lost."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -83,16 +84,8 @@ def write_text(text: str, path: Path) -> None:
 
 
 def write_json(content: Any, path: Path) -> None:
-    write_text(json.dumps(_finite(content), indent=1, ensure_ascii=False) + "\n", path)
-
-
-def _finite(content: Any) -> Any:
-    """JSON has no NaN, so a figure that could not be computed is null."""
-    if isinstance(content, dict):
-        return {key: _finite(value) for key, value in content.items()}
-    if isinstance(content, list | tuple):
-        return [_finite(value) for value in content]
-    return None if isinstance(content, float) and not math.isfinite(content) else content
+    finite = json.loads(json.dumps(content), parse_constant=lambda _: None)  # JSON has no NaN
+    write_text(json.dumps(finite, indent=1, ensure_ascii=False) + "\n", path)
 
 
 def check_table_path(path: Path) -> None:
@@ -134,8 +127,15 @@ def read_written_table(path: Path) -> "pd.DataFrame":
     try:
         if path.suffix.lower() == ".parquet":
             return pd.read_parquet(path)
-        text = dict.fromkeys(("id", "channel"), lambda cell: re.sub("^'(?=[-=+@\t\r])", "", cell))
-        return pd.read_csv(path, sep="\t" if path.suffix.lower() == ".tsv" else ",", converters=text)
+        read = partial(pd.read_csv, path, sep="\t" if path.suffix.lower() == ".tsv" else ",")
+        # Labels stay text: NA may be a region, and 007 a store.
+        names = [*read(nrows=0)]
+        labels = {*takewhile("mean".__ne__, names), "id", "channel"} - {"cutoff", "time", "until"}
+        return read(
+            converters=dict.fromkeys(labels, lambda cell: re.sub("^'(?=[-=+@\t\r])", "", cell)),
+            na_values={name: [""] if name in labels else ["", "NA", "NaN", "nan"] for name in names},
+            keep_default_na=False,
+        )
     except (OSError, ValueError) as error:
         raise TsgraftError(
             f"Cannot read {path}: {error}. Give a file that `tsgraft forecast` wrote."

@@ -87,15 +87,19 @@ class Table:
         times, given = self.times(ticks), [*cutoffs] if pd.api.types.is_list_like(cutoffs) else [cutoffs]
         try:
             if isinstance(times, pd.DatetimeIndex):
-                wanted = pd.DatetimeIndex([str(time) for time in given])
-                wanted = wanted.tz_localize(times.tz) if wanted.tz is None else wanted.tz_convert(times.tz)
+                # One at a time, as their UTC offsets may differ.
+                parsed = (pd.Timestamp(str(time)) for time in given)
+                zoned = [
+                    time.tz_convert(times.tz) if time.tz else time.tz_localize(times.tz) for time in parsed
+                ]
+                wanted = pd.DatetimeIndex(zoned).as_unit(times.unit)
             else:
                 wanted = pd.Index(given, float)
         except (ValueError, TypeError):
             wanted = times[:0]
         if not len(wanted) or not ((wanted >= times[0]) & (wanted <= times[-1])).all():
             raise TsgraftError(f"Cutoffs must be times from {times[0]} to {times[-1]}, not {cutoffs!r}.")
-        return np.unique(ticks[times.get_indexer(wanted, "pad")])
+        return np.unique(ticks[times.searchsorted(wanted, "right") - 1])
 
     def until(self, tick: int) -> "Table":
         """As it stood at that time, without the series that began later."""

@@ -37,6 +37,10 @@ def score(forecasts: Any, actuals: Any = None, by: Any = None, **options: Any) -
         at, ids = pd.factorize(made["id"]) if "id" in made else (np.zeros(len(made), int), pd.Index([]))
         options = {"targets": [*made["channel"].unique()]} | options
         table = read_table(actuals, ReadOptions(**options), ids={*ids.astype(str)})
+        require(
+            len(ids) or len(table.bounds) == 2,
+            "The actuals hold several series, and the forecasts have no ids. To score a total, give its actuals.",
+        )
         series = (
             pd.Index(map(str, table.ids)).get_indexer(ids.astype(str))[at]
             if table.ids and len(ids)
@@ -80,6 +84,7 @@ def _with_steps(forecasts: Any) -> pd.DataFrame:
 def _looked_up(made: pd.DataFrame, table: Table, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's actual, and the seasonal naive error before its forecast. An unknown series is -1."""
     ticks = np.arange(table.ticks.min(), table.ticks.max() + 1)
+    ticks = ticks[~table.times(ticks).duplicated(keep="last")]  # a benchmark may repeat a stamp
     times, (at, wanted) = table.times(ticks), pd.factorize(made["time"], use_na_sentinel=False)
     if isinstance(times, pd.DatetimeIndex):
         wanted = pd.DatetimeIndex(pd.to_datetime(wanted, utc=times.tz is not None, errors="coerce"))
@@ -104,12 +109,15 @@ def _scores(made: pd.DataFrame, unit: np.ndarray, by: Any) -> pd.DataFrame:
     require("actual" in made, "Give the actuals too: these forecasts are not a backtest.")
     require(made["actual"].notna().any(), "The actuals hold none of the forecasts' times and series.")
     columns = _quantile_columns(made)
+    require(len(columns) > 1 or columns == ["0.5"], "Scores need the median, or at least two quantiles.")
     known = [str(name) for name in made if name not in ("mean", "actual", *columns)]
     for name in listed(by):
         require(name in known, unknown(f"by={name} is not a column to group by", str(name), known))
     keys = [*dict.fromkeys([*listed(by), *["channel"] * (made["channel"].nunique() > 1)])]
     groups = made.groupby(keys or np.zeros(len(made)), dropna=False)
     labels, levels = groups.size().index, tuple(map(float, columns))
+    if lone := len(columns) == 1:  # an interval of no width, which is not judged
+        columns, levels = columns * 2, (0.1, 0.9)
     sums = torch.zeros(len(labels), len(TERMS), dtype=torch.float64)
     arrays = [made[name].to_numpy(float) for name in ("mean", columns, "actual")] + [
         unit,
@@ -119,4 +127,5 @@ def _scores(made: pd.DataFrame, unit: np.ndarray, by: Any) -> pd.DataFrame:
         *(torch.tensor(x).split(_BLOCK_ROWS) for x in arrays), strict=True
     ):
         sums.index_add_(0, group, terms(Forecast(mean, quantiles, levels), actual, own))
-    return pd.DataFrame(ratios(sums.numpy()), labels).reset_index(drop=not keys)
+    scores = pd.DataFrame(ratios(sums.numpy()), labels).reset_index(drop=not keys)
+    return scores.assign(pinball=np.nan, coverage_80=np.nan) if lone else scores
