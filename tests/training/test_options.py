@@ -7,6 +7,7 @@ from pytorch_lightning import Callback
 
 import tsgraft
 from tests.series import seasonal
+from tsgraft.launch import config as configuration
 
 FRAME = seasonal(300)
 SMALL = ["model=lstm", "model.hidden=4", "model.descent.steps=40", "model.descent.check_every=4"]
@@ -84,3 +85,8 @@ def test_what_nothing_would_read_is_refused(overrides, message):
 def test_a_closed_form_model_refuses_the_options_of_steps(option):
     with pytest.raises(tsgraft.TsgraftError, match="no gradient steps"):
         tsgraft.fit(FRAME, "model=ridge", option, horizon=4)
+
+
+def test_a_chronos2_with_options_of_its_own_is_not_joined_by_the_default_one():
+    config = configuration.plain(configuration.compose(["backbone=chronos2", "backbone.name=copy"]))
+    assert [own["name"] for own in configuration.with_backbones(config)["backbones"]] == ["copy"]

@@ -132,7 +132,7 @@ class Calibrator(FittedBuffers):
         The last one is kept: successive forecasts mostly rest on the same errors.
         """
         seen, (last_key, found) = later.observed_by(tick), self._last
-        key = xxhash.xxh3_128_digest(np.ascontiguousarray(later.scores[: seen[0]]).view(np.uint8).ravel())
+        key = xxhash.xxh3_128_digest(np.ascontiguousarray(later.scores[: seen[0]]).ravel().data)
         key += seen.tobytes() + later.ticks.tobytes() + later.labels.tobytes() + bytes([by_series])
         if key != last_key:
             self._last = key, (found := self._distribution(later, seen, by_series))

@@ -32,7 +32,7 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor, wary: bool
         .nan_to_num(1)[..., None, None]
     )
     cells = gaps.isfinite().all(-1).all(-1).nonzero()
-    cells = cells[spread_keys(np.arange(len(cells))) < _MOST_CELLS / max(1, len(cells))]
+    cells = cells[torch.from_numpy(spread_keys(np.arange(len(cells)))) < _MOST_CELLS / max(1, len(cells))]
     _, step, target = cells.unbind(1)
     gaps = gaps[cells.unbind(1)].float()
     ids = len(windows) / len(np.unique(windows.ticks))

@@ -14,6 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from tsgraft.core.errors import TsgraftError, require, require_choice, require_levels, require_number, unknown
+from tsgraft.core.kinds import KINDS
 from tsgraft.launch.engine import Engine, resolved
 from tsgraft.launch.groups import choices, groups
 from tsgraft.launch.overrides import parse
@@ -172,6 +173,8 @@ def with_backbones(config: Config) -> Config:
     """What a fit takes: the options of `backbone` and of the model's companions, as the list `backbones`."""
     model, backbones = dict(config["model"]), [config["backbone"]]
     for name in model.pop("companions", []):
+        if name == "chronos2" and config["backbone"].get("_target_") == KINDS["chronos2"]:
+            continue  # `backbone` is then the rootstock, with its own options
         if (options := config.get("own_backbones", {}).get(name) or _backbone(name)) not in backbones:
             backbones.append(options)
     return config | {"model": model, "backbones": backbones}

@@ -1,6 +1,7 @@
 """The AdaPTS poster's curve of error against the number of latents."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,7 +13,7 @@ from tsgraft.report.style import add_legend, panels, styled
 def latent_curve_figure(curves: Mapping[str, Mapping[int, tuple[float | None, float | None]]]) -> Figure:
     """From each model's mean error and its standard error, by latents."""
     figure, (axes,) = panels(width=6.5, height=3.4)
-    lines = {}
+    lines: dict[str, Any] = {}
     for model, points in curves.items():
         mean, error = np.array([*points.values()], float).T
         lines[model] = axes.errorbar([*points], mean, np.nan_to_num(error), fmt="o-", capsize=3)

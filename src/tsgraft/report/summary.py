@@ -1,6 +1,5 @@
 """What the commands print when they finish."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,7 +46,8 @@ def print_run(outcome: "Outcome", folder: Path) -> None:
         table = _table("stage", "validation loss", "MSE", "gain", "kept")
         for stage in gains:
             gain = "" if stage["gain"] is None else f"{stage['gain']:.1%}"
-            scores = (f"{stage['val_loss'] or math.nan:.4g}", f"{stage['val_mse']:.4g}")
+            loss = stage["val_loss"]  # format 1 has none
+            scores = ("" if loss is None else f"{loss:.4g}", f"{stage['val_mse']:.4g}")
             table.add_row(stage["stage"], *scores, gain, "yes" if stage["kept"] else "no")
         Console(markup=False).print(table)
     print_scores(outcome.metrics)

@@ -30,9 +30,17 @@ class WandbTracker(Tracker):
         # Tables and artifacts pass through these, which by default lie in the user's home.
         self.moved = [name for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR") if name not in os.environ]
         os.environ.update(dict.fromkeys(self.moved, str(place.absolute() / "wandb")))
-        self.run = _start(self._description(config) | {"dir": place.absolute()}, self.options["offline"])
+        try:
+            self.run = _start(self._description(config) | {"dir": place.absolute()}, self.options["offline"])
+        except BaseException:
+            self._move_back()
+            raise
         self.run.define_metric("*", step_metric="trainer/global_step")
         super().__init__(WandbLogger(experiment=self.run))
+
+    def _move_back(self) -> None:
+        for name in self.moved:
+            del os.environ[name]
 
     def _description(self, config: dict[str, Any]) -> dict[str, Any]:
         options, label = self.options, self.folder
@@ -73,8 +81,7 @@ class WandbTracker(Tracker):
         files, offline = Path(self.run.dir).parent, self.run.offline
         url = None if offline or self.run.disabled else self.run.url
         self.run.finish(0 if succeeded else 1)
-        for name in self.moved:
-            del os.environ[name]
+        self._move_back()
         if offline:
             attempts = sorted(files.parent.glob(f"offline-run-*-{files.name.rpartition('-')[2]}"))
             command = shlex.join(["wandb", "sync", *map(str, attempts)])

@@ -114,8 +114,8 @@ class ResumeCheckpoint(Checkpoint):
             signal.signal(number, handler)
 
     def _save_if(self, due: bool, trainer: Trainer, module: Any) -> None:
-        due, signalled = largest(due, self.held or 0)
-        if due or signalled:
+        due_anywhere, signalled = largest(due, self.held or 0)
+        if due_anywhere or signalled:
             trainer.save_checkpoint(self.path, weights_only=False)
             for logger in trainer.loggers:
                 logger.save()

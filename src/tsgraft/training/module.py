@@ -138,7 +138,9 @@ class ForecastModule(LightningModule):
             if stage.parameters:
                 own = (options.get(key, getattr(stage.settings, key)) for key in ("lr", "weight_decay"))
                 parts.setdefault(tuple(own), {}).update(dict.fromkeys(stage.parameters))
-        groups = [{"params": [*part], "lr": lr, "weight_decay": decay} for (lr, decay), part in parts.items()]
+        groups: list[dict[str, Any]] = [
+            {"params": [*part], "lr": lr, "weight_decay": decay} for (lr, decay), part in parts.items()
+        ]
         if not self.runner and (trainable := [p for p in self.parameters() if p.requires_grad]):
             groups = [{"params": trainable}]
         if not groups:
