@@ -1,5 +1,6 @@
 """MAL as published, and the recipes of the paper's tables and figures."""
 
+import dataclasses
 import json
 import math
 
@@ -81,6 +82,13 @@ def test_the_figures_show_the_planted_lag_and_the_true_path(published):
     mean = PAPER_FIGURES["mal_fig6"]([published]).axes[0].lines[-1].get_ydata()
     assert (len(mean), mean.min(), mean.max()) == (3, 0, 1)
     assert len(PAPER_FIGURES["mal_fig3"]([published]).axes) == 4 + 3
+
+
+@pytest.mark.parametrize("recipe", PAPER_FIGURES)
+def test_every_figure_is_drawn_from_a_saved_model(published, recipe, tmp_path):
+    published.save(tmp_path)
+    loaded = dataclasses.replace(tsgraft.load(tmp_path), table=published.table)
+    assert len(PAPER_FIGURES[recipe]([loaded]).axes) == len(PAPER_FIGURES[recipe]([published]).axes)
 
 
 def test_a_recipe_ends_with_its_figure_and_the_run_says_what_it_dropped(tmp_path):

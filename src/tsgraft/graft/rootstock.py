@@ -105,7 +105,8 @@ class Rootstock(Model):
             )
         own = torch.cat(parts, 2)
         made = Forecast(own[..., 0], own, self.backbone.levels).at(LEVELS)
-        return torch.where(curved[..., None], made.clamp(min=0).square() + windows.zero[..., None], made)
+        restored = made.clamp(min=0).square().minimum(_ceiling(targets)[..., None])
+        return torch.where(curved[..., None], restored + windows.zero[..., None], made)
 
     def _encode_text(self, windows: Windows, past: Tensor, future: Tensor) -> None:
         """Each value of a text covariate becomes the targets' mean on its rows of this window's history."""
@@ -121,3 +122,9 @@ class Rootstock(Model):
             means = (sums / (counts + 1)).gather(1, slots)
             for part, own in zip((past, future), means.split([length, self.task.horizon], 1), strict=True):
                 part[..., channel] = own + 0 * part[..., channel]
+
+
+def _ceiling(roots: Tensor) -> Tensor:
+    """Chronos-2 gives a mostly zero series a long tail. Squared, that would put the mean above all its values."""
+    highest = roots.nan_to_num().amax(1, keepdim=True).square()
+    return (2 * highest).where(roots.nanmedian(1, keepdim=True).values == 0, torch.inf)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tsgraft.core.errors import require
+from tsgraft.core.kinds import restored
 from tsgraft.mal.analysis import block_capacities, error_by_level, example_capacities, normalised_error
 from tsgraft.pipeline.forecaster import Forecaster
 from tsgraft.report.style import BLUE, MUTED, ORANGE, add_legend, panels, shortened, styled
@@ -50,7 +51,9 @@ def chaos_figure(runs: Sequence[Forecaster]) -> Figure:
         windows, names = fitted.test_windows()[:_SHOWN_STEPS], fitted.task.schema.targets
         loc, scale = (part[:, 0, : len(names)].numpy() for part in (windows.loc, windows.scale))
         made, actual = forecast(fitted.model, windows).mean[:, -1].cpu().numpy(), windows.raw_target[:, -1]
-        system = fitted.fitted.data_options["_target_"].rpartition(".")[2].removesuffix("DataModule")
+        system = (
+            restored(fitted.fitted.data_options)["_target_"].rpartition(".")[2].removesuffix("DataModule")
+        )
         across = max(0, len(names) - 2)
         left.plot(actual[:, across], actual[:, -1], color=BLUE, linewidth=0.7)
         left.set(title=system, xlabel=names[across], ylabel=names[-1])
