@@ -82,6 +82,7 @@ def test_commands_are_accepted(page, monkeypatch, tmp_path):
         exec(next(block for block in blocks(page, "python") if "class Gated" in block), vars(units))
     started = []
     monkeypatch.setattr("shutil.which", str)  # as on a cluster's login node
+    monkeypatch.setattr("tsgraft.launch.slurm._lines", lambda *command: [])
     for name in ("run_one", "_sweep"):
         monkeypatch.setattr(f"tsgraft.commands.train.{name}", lambda *_: started.append(1))
     for words in commands(page):

@@ -142,5 +142,7 @@ def test_a_sweep_has_one_folder_a_job_and_survives_its_ranks_faults(tsgraft):
     assert len(RunFolder.all_under(Path())) == 3
 
     tsgraft("train", "resume=sweep/0", "accelerator=cpu")
-    assert scores("sweep/0") == pytest.approx(scores("sweep/1"), rel=0.1, abs=0.03)
+    # One process takes twice the steps, from wherever the kill left its checkpoint.
+    assert scores("sweep/0")["test/mse"] < 1.1 * scores("sweep/1")["test/mse"]
+    assert scores("sweep/0")["test/windows"] == scores("sweep/1")["test/windows"]
     assert findings("sweep/0")["stages"]["map"]["steps"] == 40
