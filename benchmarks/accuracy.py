@@ -1,4 +1,4 @@
-"""Test scores of the adapters, the graft and the baselines.
+"""Test scores of the adapters, the graft and the ridge.
 
 Run `python -m benchmarks.accuracy [SUITE ...]`. Each run's scores go to benchmarks/results/runs/, under its
 overrides, and a run that is there is not repeated: delete its file to measure it again.
@@ -13,33 +13,23 @@ from typing import Any
 from benchmarks.common import RESULTS
 
 SETTINGS = ("etth1_96", "etth1_192", "illness_24", "illness_60", "weather_96", "weather_192")
-ADAPTERS = (
-    "identity",
-    "pca",
-    "svd",
-    "random_projection",
-    "linear_ae",
-    "dropout_ae",
-    "linear_vae",
-    "deep_ae",
-    "vae",
-    "flow",
-)
+LEARNED = ("linear_ae", "dropout_ae", "linear_vae", "deep_ae", "vae", "flow")
+BACKBONES = ("ttm", "chronos_bolt")
 REDUCING = ("pca", "linear_vae", "vae")
-BASELINES = ("naive", "ridge", "lstm", "esn")
 LATENTS = (1, 2, 3, 5, 7)
 MAL_DATA = ("sh_traffic", "google_flu", "us_climate", "lorenz", "double_pendulum", "triple_pendulum")
-_THINNED = {"etth1": "stride=29", "illness": "stride=2", "weather": "stride=163"}
+_STRIDES = {"etth1": 5, "illness": 1, "weather": 37}
 
 
-def thinned(setting: str, model: str, *more: str) -> str:
-    """The 25 samples of an adapter make all windows dear, so the wide tables test on some, uncalibrated."""
-    quick = "calibration.enabled=false data.val_windows=48 trainer=fast"
-    return " ".join([f"setting={setting} model={model}", *more, _THINNED[setting.partition("_")[0]], quick])
+def thinned(setting: str, backbone: str, model: str, *more: str) -> str:
+    """The default fit, scored by its mean on some of the test windows. Samples do not change the mean."""
+    quick = [f"stride={_STRIDES[setting.partition('_')[0]]}", "calibration.enabled=false"]
+    quick += ["model.samples=2"] * (model in LEARNED)
+    return " ".join([f"setting={setting} backbone={backbone} model={model}", *more, *quick])
 
 
 def seeds(setting: str) -> range:
-    return range(3 if setting == "etth1_96" or setting.startswith("illness") else 1)
+    return range(1 if setting.endswith("_192") else 3)
 
 
 SUITES = {
@@ -52,9 +42,9 @@ SUITES = {
     "best": [
         f"setting={setting} experiment=best seed=0" for setting in ("illness_24", "illness_60", "etth1_96")
     ],
-    "poster": [thinned(setting, model) for setting, model in product(SETTINGS, ADAPTERS)],
-    "latents": [thinned("illness_24", m, f"model.latents={k}") for m, k in product(REDUCING, LATENTS)],
-    "baselines": [f"data={data} model={model}" for data, model in product(MAL_DATA, BASELINES)],
+    "poster": [thinned(*run) for run in product(SETTINGS, BACKBONES, ("pca", *LEARNED))],
+    "latents": [thinned("illness_24", "ttm", m, f"model.latents={k}") for m, k in product(REDUCING, LATENTS)],
+    "ridge": [f"data={data} model=ridge" for data in MAL_DATA],
 }
 
 
@@ -77,6 +67,7 @@ def record(
         "reliability": {k: [round(x, 4) for x in v] for k, v in details["reliability"].items()},
     }
     content |= {"weights": {name: round(weight, 3) for name, weight in findings.get("weights", {}).items()}}
+    content |= {"kept_share": findings.get("stages", {}).get("adapter", {}).get("kept_share")}
     _path(overrides).parent.mkdir(exist_ok=True)
     _path(overrides).write_text(json.dumps(content) + "\n")
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.backbones
 
-Both sides compute in fp32. `share_of_peak` is our rate of dense products over that of one large product.
+Both sides compute in fp32.
 """
 
 import logging
@@ -17,9 +17,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
-from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.common import processor, save
+from benchmarks.common import save_tables, table
 from tests.backbones.tiny import moment_config
 from tsgraft.backbones.chronos2 import Chronos2
 from tsgraft.backbones.chronos_bolt import ChronosBolt
@@ -42,12 +41,11 @@ class Race:
     peer_name: str
     peer: Callable[[], Any]
     ours: Callable[[], Any]
-    goal: float | None = None
     target: Tensor | None = None
     rounds: int = 1
     peer_times: int = 1  # how often the peer's timed slice would run in the whole work
 
-    def run(self, peak: float) -> dict[str, Any]:
+    def run(self) -> list[Any]:
         # Taking turns, and the best round of each, evens out a noisy machine.
         rounds = [(timed(self.peer), timed(self.ours)) for _ in range(self.rounds)]
         peer, ours = (min(seconds for seconds, _ in side) for side in zip(*rounds, strict=True))
@@ -55,19 +53,8 @@ class Race:
             None if self.target is None else round(mse_loss(mean.to(DEVICE), self.target).item(), 4)
             for _, mean in rounds[0]
         )
-        with FlopCounterMode(display=False) as counter:
-            self.ours()
-        return {
-            "work": self.work,
-            "peer": self.peer_name,
-            "peer_cpu_s": round(peer * self.peer_times, 4),
-            "ours_cpu_s": round(ours, 4),
-            "ratio": round(peer * self.peer_times / ours, 2),
-            "target": self.goal,
-            "peer_mse": peer_mse,
-            "ours_mse": ours_mse,
-            "share_of_peak": round(counter.get_total_flops() / ours / peak, 2),
-        }
+        peer *= self.peer_times
+        return [self.work, self.peer_name, peer, ours, round(peer / ours, 2), peer_mse, ours_mse]
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -76,12 +63,6 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     if DEVICE.type == "cuda":
         torch.cuda.synchronize()  # spins, so the device's time counts
     return time.process_time() - start, result
-
-
-def peak_flops() -> float:
-    size = 1024 if DEVICE.type == "cpu" else 8192
-    matrix = torch.ones(size, size, device=DEVICE)
-    return 2 * size**3 / min(timed(lambda: matrix @ matrix)[0] for _ in range(50))
 
 
 def pairs(windows: Windows, count: int) -> tuple[Tensor, Tensor]:
@@ -103,20 +84,19 @@ def ttm_races(data: ETTh1DataModule) -> Iterator[Race]:
     model = backbone.checkpoint.pretrained(TinyTimeMixerForPrediction).requires_grad_(False).to(DEVICE)
     x, y = pairs(data.val, 32)
 
-    def race(work: str, call: Callable[[Any], Tensor], goal: float | None, target: Tensor) -> Race:
+    def race(work: str, call: Callable[[Any], Tensor], target: Tensor) -> Race:
         return Race(
             f"TTM, {work}",
             "granite-tsfm",
             lambda: call(lambda x: model(past_values=x).prediction_outputs),
             lambda: call(lambda x: backbone(x).mean),
-            goal,
             target,
             rounds=20,
         )
 
-    yield race("forward, 32 windows", lambda forecast: forecast(x), 3, y)
-    yield race("with the input gradient, 32 windows", lambda forecast: with_gradient(forecast, x, y), 3, y)
-    yield race("forward, 1 window", lambda forecast: forecast(x[:1]), None, y[:1])
+    yield race("forward, 32 windows", lambda forecast: forecast(x), y)
+    yield race("with the input gradient, 32 windows", lambda forecast: with_gradient(forecast, x, y), y)
+    yield race("forward, 1 window", lambda forecast: forecast(x[:1]), y[:1])
 
 
 def chronos_race(backbone: Any, work: str, x: Tensor, y: Tensor, **race: Any) -> Race:
@@ -125,11 +105,11 @@ def chronos_race(backbone: Any, work: str, x: Tensor, y: Tensor, **race: Any) ->
 
     pipeline = BaseChronosPipeline.from_pretrained(backbone.checkpoint.folder, dtype=torch.float32)
     pipeline.model.to(DEVICE)
-    series = x.mT.cpu() if getattr(backbone, "joint", False) else list(x.mT.flatten(0, 1).cpu())
+    series = list(x.mT.flatten(0, 1).cpu())
 
     def peer() -> Tensor:
-        quantiles = torch.stack(list(pipeline.predict(series, prediction_length=HORIZON)))
-        return quantiles.mean(-2).reshape(len(x), -1, HORIZON).mT
+        quantiles = torch.stack(list(pipeline.predict(series, prediction_length=y.shape[1])))
+        return quantiles.mean(-2).reshape(len(x), -1, y.shape[1]).mT
 
     backbone.network(x.device)
     name = f"{work}, {len(x)} windows"
@@ -137,9 +117,12 @@ def chronos_race(backbone: Any, work: str, x: Tensor, y: Tensor, **race: Any) ->
 
 
 def chronos_races(data: ETTh1DataModule) -> Iterator[Race]:
-    yield chronos_race(ChronosBolt(**OPTIONS), "Chronos-Bolt tiny", *pairs(data.val, 24), goal=4, rounds=2)
+    x, y = pairs(data.val, 24)
+    # Past 64 steps the pipeline unrolls nine paths and we one, which is another computation.
+    yield chronos_race(
+        ChronosBolt(**OPTIONS | {"horizon": 64}), "Chronos-Bolt tiny, 64 steps", x, y[:, :64], rounds=3
+    )
     yield chronos_race(Chronos2(**OPTIONS), "Chronos-2", *pairs(data.val, 4), rounds=2)
-    yield chronos_race(Chronos2(**OPTIONS, joint=True), "Chronos-2 joint", *pairs(data.val, 4), rounds=2)
 
 
 def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
@@ -171,7 +154,6 @@ def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
         f"momentfm, {HEAD_EPOCHS} epochs scaled up from one",
         epoch,
         lambda: backbone.fit_head([train], [val]),
-        goal=10,
         peer_times=HEAD_EPOCHS,
     )
     model.requires_grad_(False)
@@ -181,13 +163,7 @@ def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
         "momentfm's defaults, channel by channel",
         lambda: with_gradient(by_channel, x, y),
         lambda: with_gradient(lambda x: backbone(x).mean, x, y),
-        goal=2,
     )
-
-
-def hardware(peak: float) -> str:
-    name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else processor()
-    return f"{name}, one thread, fp32 peak {peak / 1e9:.0f} GFLOP/s, torch {torch.__version__}"
 
 
 @torch.no_grad()
@@ -199,14 +175,17 @@ def main() -> None:
     torch.manual_seed(0)
     data = ETTh1DataModule(HORIZON, CONTEXT, val_share=0.2)
     data.setup()
-    peak, rows = peak_flops(), []
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         for races in ttm_races(data), chronos_races(data), moment_races(data, folder):
             for race in races:
-                rows.append(race.run(peak))
+                rows.append(race.run())
                 print(rows[-1])
-    result = {"command": "python -m benchmarks.backbones", "hardware": hardware(peak), "rows": rows}
-    save("backbones", result)
+    columns = ["work", "peer", "peer, CPU s", "ours", "ratio", "peer's MSE", "ours"]
+    device = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "the CPU"
+    save_tables(
+        "backbones", [table(f"Backbones in fp32 on {device}, on ETTh1's validation windows", columns, rows)]
+    )
 
 
 if __name__ == "__main__":

@@ -34,8 +34,11 @@ def save(name: str, content: dict[str, Any]) -> None:
     (RESULTS / f"{name}.json").write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
 
-def save_tables(name: str, tables: list[dict[str, Any]]) -> None:
-    save(name, {"command": f"python -m benchmarks.{name}", "hardware": processor(), "tables": tables})
+def save_tables(name: str, tables: list[dict[str, Any]], arguments: str = "") -> None:
+    save(
+        name,
+        {"command": f"python -m benchmarks.{name}{arguments}", "hardware": processor(), "tables": tables},
+    )
 
 
 @dataclass
@@ -61,3 +64,22 @@ def cost_of(*command: str, status: int = 0, cache: str = "off") -> Cost:
     return Cost(
         round(wall, 2), round(usage.ru_utime + usage.ru_stime, 2), round(usage.ru_maxrss / 1024), text
     )
+
+
+@dataclass
+class Run:
+    cost: Cost
+    metrics: dict[str, float]
+    details: dict[str, Any]
+    findings: dict[str, Any]
+
+
+def train(overrides: str) -> Run:
+    """A whole `tsgraft train`, from start-up to the report."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = Path(folder, "run")
+        cost = cost_of(*TSGRAFT, "train", *overrides.split(), f"hydra.run.dir={run}", cache="")
+        names = "metrics.json", "scores.json", "model/model.json"
+        metrics, details, model = (json.loads((run / name).read_text()) for name in names)
+    print(overrides, cost.wall_s, cost.cpu_s, cost.peak_mb, metrics["test/mse"], flush=True)
+    return Run(cost, metrics, details, model["findings"])

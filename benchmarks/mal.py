@@ -7,7 +7,6 @@ repeated. `table2=FOLDER` reads the runs of a folder instead.
 
 import json
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import cache, partial
@@ -20,17 +19,14 @@ import pandas as pd
 import torch
 
 import tsgraft
-from benchmarks.common import TSGRAFT, cost_of, processor, save, saved, table
+from benchmarks.accuracy import MAL_DATA
+from benchmarks.common import TSGRAFT, cost_of, processor, save, saved, table, train
 from tsgraft.commands.compare import run_of
 from tsgraft.launch.folder import RunFolder
 from tsgraft.tracking.paper_tables import PAPER_TABLES
 
 SEEDS = (0, 1, 2)
-TARGETS = {
-    "mal": {"sh_traffic": 0.84, "google_flu": 29, "us_climate": 3.20},
-    "mal_paper": {"sh_traffic": 1.112, "google_flu": 40.9, "us_climate": 3.498},
-    "mal_reservoir": {"lorenz": 1e-4, "double_pendulum": 0.030, "triple_pendulum": 0.16},
-}
+GROWING = ("mal_paper", "mal", "mal_reservoir")
 DRIVERS = ("x3", "x7", "x20")
 ABLATIONS = {
     "all parts": (),
@@ -78,8 +74,8 @@ def rounded(value: float) -> float:
 
 def over_seeds(title: str, folders: list[RunFolder]) -> dict[str, Any]:
     rows = []
-    for model, targets in TARGETS.items():
-        for data, target in targets.items():
+    for model in GROWING:
+        for data in MAL_DATA:
             runs = [f for f in folders if (f.job.choices["model"], f.job.choices["data"]) == (model, data)]
             if not runs:
                 continue
@@ -94,8 +90,8 @@ def over_seeds(title: str, folders: list[RunFolder]) -> dict[str, Any]:
             scores = map(rounded, (mean(rmse), min(rmse), max(rmse), before))
             rest = f"{1 - mean(rmse) / before:.1%}", round(own, 1), round(wide, 1)
             cpu = round(mean(run.metrics["time/fit_cpu_s"] for run in runs), 1)
-            rows.append([f"`{model}`", data, len(runs), target, *scores, *rest, cpu])
-    columns = ["model", "data", "seeds", "target", "RMSE", "best seed", "worst seed", "without blocks"]
+            rows.append([f"`{model}`", data, len(runs), *scores, *rest, cpu])
+    columns = ["model", "data", "seeds", "RMSE", "best seed", "worst seed", "without blocks"]
     return table(title, [*columns, "blocks' gain", "blocks a network", "wide blocks", "fit, CPU s"], rows)
 
 
@@ -112,25 +108,19 @@ def paper_tables(recipe: str, models: str, folder: str = "") -> list[dict[str, A
     ]
 
 
-def whole_command(*overrides: str) -> list[float]:
-    """CPU seconds and peak megabytes of `tsgraft train`, from start-up to the report."""
-    with tempfile.TemporaryDirectory() as folder:
-        cost = cost_of(*TSGRAFT, "train", "model=mal", *overrides, f"hydra.run.dir={folder}/run")
-    return [cost.cpu_s, cost.peak_mb]
-
-
 def costs() -> dict[str, Any]:
     rows = []
-    for data, locations, everywhere in (
-        ("google_flu", 6, False),
-        ("google_flu", 29, True),
-        ("us_climate", 129, True),
+    for model, data, locations in (
+        ("mal_paper", "google_flu", 29),
+        ("mal", "google_flu", 29),
+        ("mal", "us_climate", 129),
     ):
-        cpu, memory = whole_command(f"data={data}", f"data.all_locations={everywhere}")
-        rows.append([data, locations, cpu, round(cpu / locations, 2), memory])
-        print(rows[-1], flush=True)
-    columns = ["data", "locations", "CPU s", "CPU s a location", "peak MB"]
-    return table("The whole `tsgraft train model=mal` command", columns, rows)
+        cost = train(f"model={model} data={data} data.all_locations=true").cost
+        rows.append(
+            [f"`{model}`", data, locations, cost.cpu_s, round(cost.cpu_s / locations, 2), cost.peak_mb]
+        )
+    columns = ["model", "data", "locations", "CPU s", "CPU s a location", "peak MB"]
+    return table("The whole `tsgraft train` command", columns, rows)
 
 
 def masks() -> dict[str, Any]:
@@ -160,9 +150,8 @@ def ablation() -> dict[str, Any]:
 PARTS: dict[str, Callable[..., list[dict[str, Any]]]] = {
     "table2": partial(paper_tables, "mal_table2", "mal_paper,mal"),
     "table3": partial(paper_tables, "mal_table3", "mal_reservoir"),
-    "costs": lambda: [
-        costs()
-    ],  # before any fit in this process: a child's peak memory starts from its parent's
+    # Before any fit in this process: a child's peak memory starts from its parent's.
+    "costs": lambda: [costs()],
     "masks": lambda: [masks()],
     "ablation": lambda: [ablation()],
 }

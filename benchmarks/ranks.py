@@ -1,12 +1,9 @@
 """One CPU rank against two, each on one thread: `python -m benchmarks.ranks [JOB ...]`, on an idle machine."""
 
-import json
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from benchmarks.common import TSGRAFT, cost_of, save_tables, saved, table
+from benchmarks.common import cost_of, save_tables, saved, table, train
 
 JOBS = {
     "adapter": "model=linear_vae setting=etth1_96",
@@ -26,14 +23,6 @@ COLUMNS = [
 ]
 
 
-def train(overrides: str) -> tuple[float, float, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        run = Path(folder, "run")
-        cost = cost_of(*TSGRAFT, "train", *overrides.split(), f"hydra.run.dir={run}", cache="")
-        metrics = json.loads((run / "metrics.json").read_text())
-    return cost.wall_s, metrics["test/mse"], metrics["test/windows"]
-
-
 def ceiling() -> float:
     """How much more two processes do than one. Two virtual cores may share one real core."""
 
@@ -47,12 +36,11 @@ def ceiling() -> float:
 def main() -> None:
     rows = {row[0]: row for found in saved("ranks").get("tables", []) for row in found["rows"]}
     for name in sys.argv[1:] or JOBS:
-        walls, errors, windows = zip(
-            *(train(f"{JOBS[name]} accelerator={on}") for on in ("cpu", "ddp_cpu")), strict=True
-        )
+        runs = [train(f"{JOBS[name]} accelerator={on}") for on in ("cpu", "ddp_cpu")]
+        walls = [run.cost.wall_s for run in runs]
+        errors, windows = ([run.metrics[key] for run in runs] for key in ("test/mse", "test/windows"))
         label = f"`{JOBS[name]}`"
         rows[label] = [label, *walls, walls[0] / walls[1], *errors, *windows]
-        print(rows[label], flush=True)
     title = f"Whole commands. Two independent processes multiply matrices {ceiling():.2f} times as fast as one here"
     save_tables("ranks", [table(title, COLUMNS, [*rows.values()])])
 

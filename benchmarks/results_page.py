@@ -11,21 +11,28 @@ import jinja2
 from matplotlib.figure import Figure
 
 from benchmarks import accuracy
-from benchmarks.accuracy import ADAPTERS, LATENTS, MAL_DATA, SETTINGS, SUITES, result, seeds, thinned
+from benchmarks.accuracy import (
+    BACKBONES,
+    LATENTS,
+    LEARNED,
+    MAL_DATA,
+    SETTINGS,
+    SUITES,
+    result,
+    seeds,
+    thinned,
+)
 from benchmarks.common import saved, table
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
-NOT_RUN = "not run"
 PUBLISHED = {
     "Poster: MOMENT-small alone (published)": (0.411, 0.431, 2.902, 3.000, 0.177, 0.202),
     "Poster: its best adapter (published)": (0.395, 0.431, 2.461, 2.752, 0.156, 0.198),
     "TTM-r2 zero-shot (published by IBM)": (0.363, 0.387, None, None, 0.150, 0.195),
     "FSCA (published)": (0.349, 0.390, 1.206, 1.495, 0.146, 0.193),
 }
-TARGETS = {"graft": (0.345, 0.385, 1.5, 2.05, 0.140, 0.186), "best": (0.340, None, 1.03, 1.70, None, None)}
 STAGES = ("adapter on ttm", "blend", "grown blocks", "with chronos2")
-ADAPTER_TARGETS = (0.365, 0.145, 2.25)
 HEADINGS = [
     setting.replace("etth1", "ETTh1").replace("ill", "Ill").replace("wea", "Wea").replace("_", " ")
     for setting in SETTINGS
@@ -45,13 +52,9 @@ def markdown(content: dict[str, Any]) -> str:
 
 
 def score(runs: list[str], key: str) -> Any:
-    """The mean over the runs, if all were made."""
+    """The mean over the runs, which must have been made."""
     found = [result(overrides) for overrides in runs]
-    if not found:
-        return None
-    return (
-        mean(run[key] for run in found) if all(found) and key in found[0] else None if all(found) else NOT_RUN
-    )
+    return mean(run[key] for run in found) if found and key in found[0] else None
 
 
 def across(suite: str, key: str) -> list[Any]:
@@ -63,7 +66,7 @@ def graft_tables() -> list[dict[str, Any]]:
     mse += [["Persistence", *across("graft", "test/persistence/mse")]]
     intervals = []
     for suite, label in {"graft": "`graft`", "best": "`experiment=best`"}.items():
-        mse += [[f"**{label}**", *across(suite, "test/mse")], ["its target", *TARGETS[suite]]]
+        mse += [[f"**{label}**", *across(suite, "test/mse")]]
         for key, name in {
             "coverage_80": "80% interval covers",
             "ece": "ECE",
@@ -71,7 +74,7 @@ def graft_tables() -> list[dict[str, Any]]:
         }.items():
             intervals.append([f"{label}: {name}", *across(suite, f"test/{key}")])
     mse.append(["seeds of `graft`", *(len(seeds(setting)) for setting in SETTINGS)])
-    weights = [result(f"setting={setting} seed=0") or {"weights": {}} for setting in SETTINGS]
+    weights = [result(f"setting={setting} seed=0") for setting in SETTINGS]
     members = dict.fromkeys(name for run in weights for name in run["weights"])
     return [
         table("Test MSE, all windows", ["model", *HEADINGS], mse),
@@ -92,16 +95,20 @@ def suite_tables() -> list[dict[str, Any]]:
     }
     shares |= {name: [own["share"] for own in run.values()] for name, run in runs.items()}
     covered = [own["coverage"] for own in runs["default"].values()]
+    calibrated = [own["loss"] / own["uncalibrated"] for own in runs["default"].values()]
     columns = [
         *([round(share, 3) for share in own] for own in shares.values()),
+        [f"{x:.3f}" for x in calibrated],
         [f"{x:.0%}" for x in covered],
     ]
     rows: list[list[Any]] = [[*row] for row in zip(runs["default"], *columns, strict=True)]
     means = [round(geometric_mean(own), 3) for own in shares.values()]
-    rows.append(["**geometric mean**; median", *means, f"{median(covered):.1%}"])
+    rows.append(
+        ["**geometric mean**; median", *means, f"{geometric_mean(calibrated):.3f}", f"{median(covered):.1%}"]
+    )
     costs = [sum(own["cpu_s"] for own in run.values()) for run in runs.values()]
     rows.append(
-        ["CPU time, in Chronos-2 pipelines", None, *(round(cost / costs[0], 2) for cost in costs), None]
+        ["CPU time, in Chronos-2 pipelines", None, *(round(cost / costs[0], 2) for cost in costs), None, None]
     )
     stages = {task: {gain["stage"]: gain for gain in own["gains"]} for task, own in runs["default"].items()}
 
@@ -119,7 +126,7 @@ def suite_tables() -> list[dict[str, Any]]:
     return [
         table(
             "Scaled quantile loss, as a share of the seasonal naive's",
-            ["task", *shares, "the default's 80% covers"],
+            ["task", *shares, "the default, over itself uncalibrated", "its 80% covers"],
             rows,
         ),
         table(
@@ -130,72 +137,70 @@ def suite_tables() -> list[dict[str, Any]]:
     ]
 
 
+def held_to_avx2() -> dict[str, float]:
+    ours, theirs = ([*saved("suite")[name]["tasks"].values()] for name in ("default_avx2", "chronos2"))
+    seconds = [sum(task["cpu_s"] for task in tasks) for tasks in (ours, theirs)]
+    return {"share": geometric_mean(task["share"] for task in ours), "pipelines": seconds[0] / seconds[1]}
+
+
+def poster_table(backbone: str) -> dict[str, Any]:
+    def column(setting: str) -> list[Any]:
+        runs = {model: result(thinned(setting, backbone, model)) for model in ("pca", *LEARNED)}
+        changes = {model: run["test/mse"] / run["test/backbone/mse"] - 1 for model, run in runs.items()}
+        chosen = min(LEARNED, key=lambda model: runs[model]["val/mse"])
+        shown = (f"{round(x, 3) + 0:+.1%}" for x in (*changes.values(), changes[chosen]))
+        return [runs["pca"]["test/backbone/mse"], *shown]
+
+    labels = [
+        "bare MSE",
+        *(f"`{model}`" for model in ("pca", *LEARNED)),
+        "**the learned one that validation picks**",
+    ]
+    rows = [[*row] for row in zip(labels, *map(column, SETTINGS), strict=True)]
+    return table(
+        f"Adapters on `{backbone}`: test MSE against the bare backbone's", ["model", *HEADINGS], rows
+    )
+
+
 def adapter_tables() -> list[dict[str, Any]]:
     keys = "mse", "backbone/mse", "uncalibrated/ece", "ece", "coverage_80"
-    headline = [
-        [f"`{run}`", target, *(score([run], f"test/{key}") for key in keys)]
-        for run, target in zip(SUITES["adapts"], ADAPTER_TARGETS, strict=True)
-    ]
-    poster = [
-        [f"`{model}`", *(score([thinned(s, model)], "test/mse") for s in SETTINGS)] for model in ADAPTERS
-    ]
-    poster.append(["test windows", *(score([thinned(s, "identity")], "test/windows") for s in SETTINGS)])
+    headline = [[f"`{run}`", *(score([run], f"test/{key}") for key in keys)] for run in SUITES["adapts"]]
     latents = [
         [
             f"`{model}`",
-            *(score([thinned("illness_24", model, f"model.latents={k}")], "test/mse") for k in LATENTS),
+            *(
+                score([thinned("illness_24", "ttm", model, f"model.latents={k}")], "test/mse")
+                for k in LATENTS
+            ),
         ]
         for model in accuracy.REDUCING
     ]
     return [
         table(
             "Default settings, all test windows",
-            ["overrides", "target", "MSE", "bare backbone", "ECE, raw", "ECE, calibrated", "80% covers"],
+            ["overrides", "MSE", "bare backbone", "ECE, raw", "ECE, calibrated", "80% covers"],
             headline,
         ),
-        table("Every adapter on TTM: test MSE on a sample of the windows", ["model", *HEADINGS], poster),
+        *map(poster_table, BACKBONES),
         table("Test MSE by latent size, TTM on Illness 24", ["latents", *map(str, LATENTS)], latents),
     ]
 
 
-def baseline_table() -> dict[str, Any]:
-    rows = [
-        [f"`{model}`", *(score([f"data={data} model={model}"], "test/rmse_raw") for data in MAL_DATA)]
-        for model in accuracy.BASELINES
-    ]
-    rows.append(["LSTM (published; the better of two)", 1.526, 47.871, 6.039, 9.285, 0.861, 1.049])
-    rows.append(["RC-ESN (published)", None, None, None, 1.475, 0.525, 0.624])
-    return table("Baselines: test RMSE, one seed", ["model", *MAL_DATA], rows)
-
-
-def backbone_table() -> dict[str, Any]:
-    columns = {
-        "work": "work",
-        "peer": "peer",
-        "peer_cpu_s": "peer, CPU s",
-        "ours_cpu_s": "ours, CPU s",
-        "ratio": "ratio",
-        "target": "target",
-    }
-    columns |= {"peer_mse": "peer's MSE", "ours_mse": "our MSE", "share_of_peak": "share of matmul peak"}
-    return table(
-        "Backbones, on ETTh1's validation windows",
-        [*columns.values()],
-        [[row[key] for key in columns] for row in saved("backbones")["rows"]],
-    )
+def ridge_table() -> dict[str, Any]:
+    row = ["`ridge`", *(score([run], "test/rmse_raw") for run in SUITES["ridge"])]
+    return table("Our linear baseline: test RMSE", ["model", *MAL_DATA], [row])
 
 
 def draw_adapter_figure(latents: dict[str, Any]) -> None:
     figure = Figure(figsize=(8, 3.2), layout="constrained")
     left, right = figure.subplots(1, 2)
     for name, *scores in latents["rows"]:
-        if NOT_RUN not in scores:
-            left.plot(LATENTS, scores, "o-", label=name.strip("`"))
+        left.plot(LATENTS, scores, "o-", label=name.strip("`"))
     left.set(xlabel="latents", ylabel="test MSE", title="TTM on Illness 24")
-    curves = (result(SUITES["adapts"][0]) or {}).get("reliability", {})
+    curves = result(SUITES["adapts"][0])["reliability"]
     right.plot([0, 1], [0, 1], color="0.7", linewidth=1)
     for key, label in {"uncalibrated": "raw", "observed": "calibrated"}.items():
-        right.plot(curves.get("nominal", []), curves.get(key, []), "o-", label=label)
+        right.plot(curves["nominal"], curves[key], "o-", label=label)
     right.set(xlabel="nominal level", ylabel="observed share", title="linear_vae on ETTh1 96")
     for axes in (left, right):
         axes.legend(frameon=False)
@@ -213,8 +218,8 @@ def main() -> None:
         suite=suite_tables(),
         graft=graft_tables(),
         adapters=adapters,
-        baselines=baseline_table(),
-        backbones=backbone_table(),
+        avx2=held_to_avx2(),
+        ridge=ridge_table(),
         saved=saved,
     )
     (DOCS / "results.md").write_text(page)

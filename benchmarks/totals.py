@@ -48,7 +48,7 @@ def main():
     with tempfile.TemporaryDirectory() as cache:  # so that the backbones run once for all totals
         os.environ.setdefault("TSGRAFT_CACHE", cache)
         rows = [*measure(options.folder, options.overrides)]
-    columns = ["Total", "Values", "Inside the 80% interval", "WAPE"]
+    columns = ["total", "values", "inside the 80% interval", "WAPE"]
     print(pd.DataFrame(rows, columns=columns).to_string(index=False))
     command = " ".join(["python -m benchmarks.totals FOLDER", *options.overrides])
     save(
