@@ -25,7 +25,7 @@ _MODULES = {
 
 def main(argv: list[str] | None = None) -> None:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    gc.set_threshold(100_000)  # by default a fifth of the imports' time goes to collections that free nothing
+    gc.set_threshold(100_000)  # collections during the imports take time and free nothing
     atexit.register(gc.freeze)
     try:
         if command in ("-h", "--help", "help"):
