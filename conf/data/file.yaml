@@ -18,7 +18,7 @@ freq: null  # such as 15min, h, D, B, W, MS or QS
 timezone: null  # such as Europe/Berlin
 date_order: null  # dmy, mdy or ymd
 date_format: null  # a strftime pattern
-year_part: null  # what 2 counts in 2019-02: half, quarter, month, week, epiweek, day or fraction
+year_part: null  # what 2 counts in 2019-02: half, quarter, month, week, epiweek, day, or a kind of fraction
 decimal: null  # comma or point
 missing: null  # further words or numbers that mean "no value"
 missing_codes: null  # false takes numbers such as -9999 as real

@@ -33,6 +33,12 @@ def test_a_code_far_below_the_rest_is_missing(code, read):
     assert real.values[1, 0] == read(text, saved(real)).values[1, 0] == float(code)
 
 
+@pytest.mark.parametrize("code", [-9.9, -9.99, -9.999])
+def test_a_small_code_among_small_values_is_missing(code, read):
+    index = [1.2, code, -2.4, 0.3, code, code, 2.6]
+    np.testing.assert_array_equal(read(column(*index)).values.ravel(), pd.Series(index).replace(code, np.nan))
+
+
 @pytest.mark.parametrize("cell", ["11 p", "11 (e)", "11[1]", "11†"])
 def test_a_flag_after_a_number(cell, read):
     assert read(column(1, cell, 3)).values.ravel().tolist() == [1, 11, 3]
@@ -56,7 +62,16 @@ def test_a_code_far_above_the_rest_is_asked_about(code, read):
 
 
 @pytest.mark.parametrize(
-    "values", [[-999, -400, 3000], [999, 799, 799], [99.99, 5, 5], [0, 0, 999], [-99, 0, 400]]
+    "values",
+    [
+        [-999, -400, 3000],
+        [999, 799, 799],
+        [99.99, 5, 5],
+        [0, 0, 999],
+        [-99, 0, 400],
+        [-9.99, 9.99, 5],
+        [-9.9, -4, 3],
+    ],
 )
 def test_nines_among_their_like_are_values(values, read):
     assert read(column(*values)).values.ravel().tolist() == values

@@ -200,3 +200,33 @@ def test_paydays_that_avoid_weekends_and_days_summed_to_half_months(read):
     check(read, file(date=times.map(pd.offsets.BDay().rollback)), times)
     days = pd.DataFrame({"date": pd.date_range("2023-01-01", "2023-02-28"), "x": 1})
     assert read(days, freq="SMS", duplicates="sum").values.ravel().tolist() == [14, 17, 14, 14]
+
+
+@pytest.mark.parametrize("name", ["Month", "date", "period", "when"])
+@pytest.mark.parametrize("form", ["%y-%b", "%y %B", "%y/%b"])
+def test_a_short_year_before_its_month(form, name, read):
+    check(read, file(**{name: MONTHS.strftime(form)}), MONTHS)
+
+
+def test_a_short_year_before_its_month_across_the_top(read):
+    frame = pd.DataFrame([range(40), range(1, 41)], ["tea", "rum"], MONTHS.strftime("%y-%b"))
+    table = read(frame.rename_axis("item").to_csv())
+    assert list(table.times(table.ticks)) == 2 * list(MONTHS)
+
+
+@pytest.mark.parametrize("freq", ["D", "W"])
+def test_days_without_a_year_are_not_taken_for_months(freq, read):
+    with pytest.raises(TsgraftError, match="cannot be read as a time"):
+        read(file(date=pd.date_range("2015", "2015-12-31", freq=freq).strftime("%d-%b")))
+
+
+@pytest.mark.parametrize("name", ["date", "year", "decimal date", "time"])
+@pytest.mark.parametrize("freq", ["D", "W"])
+@pytest.mark.parametrize(("into_day", "digits"), [(0, 3), (0, 4), (0.5, 3), (0.5, 6), ("julian", 4)])
+def test_days_as_decimal_years(into_day, digits, freq, name, read):
+    days = pd.date_range("2014-11-02", "2017-03-01", freq=freq)
+    if into_day == "julian":
+        years = 2000 + (days - pd.Timestamp("2000")).days / 365.25
+    else:
+        years = days.year + (days.day_of_year - 1 + into_day) / (365 + days.is_leap_year)
+    check(read, file(**{name: np.round(years, digits)}), days)

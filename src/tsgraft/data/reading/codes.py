@@ -10,7 +10,7 @@ from tsgraft.data.reading.cells import Cells
 
 # 99.99 is left out, as it is so often a price.
 _CODE = re.compile(
-    r"-(99+(\.9+)?|999+[78]|888+|777+|6999|3276[78])|999+(\.9|\.9{3,})?|9999+\.99|32767|65535"
+    r"-(99+(\.9+)?|9\.9+|999+[78]|888+|777+|6999|3276[78])|999+(\.9|\.9{3,})?|9999+\.99|32767|65535"
     r"|-?(2\.147484e\+09|1e\+20|[\d.]+e\+3\d)"  # the ends of 32 bits, and the fill values of scientific formats
 )
 _FAR_ABOVE = 5  # times the largest other value
@@ -34,7 +34,9 @@ def find_codes(cells: Cells, name: str, values: np.ndarray) -> tuple[float, ...]
     low, high, codes = rest.min(), rest.max(), []
     for code in suspects:
         repeated = (values == code).sum() > 2
-        if code < 0 and (low - code > (high - low) / (1 + 3 * repeated) or (low >= 0 and code <= -999)):
+        # Beside 9.99, its opposite is a refund.
+        far_below = low - code > (high - low) / (1 + 3 * repeated) and -code not in rest
+        if code < 0 and (far_below or (low >= 0 and code <= -999)):
             codes.append(code)
         elif code > _FAR_ABOVE * max(high, -low) > 0:
             raise TsgraftError(

@@ -13,6 +13,7 @@ from tsgraft.data.reading.cells import cast_all
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?|\d{1,2} ?[ap]m"
+FULL_YEAR = r"(?:1[6-9]|2[01])\d\d"
 _YEAR, _MONTH = r"(?:19|20)\d\d", r"(?:0[1-9]|1[0-2])"
 NUMERIC_DATE = rf"{_YEAR}{_MONTH}(?:[0-3]\d(?:[0-2]\d(?:\d\d){{0,2}})?)?|{_MONTH}\.{_YEAR}|{_YEAR}\.{_MONTH}"
 _ZONE = rf"(?:utc|gmt)? ?[-+]\d\d?(?::?\d\d)?|{'|'.join(_ZONE_HOURS)}"

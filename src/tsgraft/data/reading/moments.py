@@ -12,6 +12,7 @@ from tsgraft.core.errors import TsgraftError
 from tsgraft.core.task import Schema
 from tsgraft.data.reading.cells import Cells, as_text, cast_all, is_text
 from tsgraft.data.reading.dates import NUMERIC_DATE, SPREADSHEET_EPOCH, Readings, evenness, read_dates
+from tsgraft.data.reading.decimal_years import FRACTIONS
 from tsgraft.data.reading.numbers import loose_numbers, plain_numbers
 from tsgraft.data.reading.options import ReadOptions
 from tsgraft.data.reading.periods import plain_years, starts_of
@@ -133,7 +134,7 @@ def _starts(
     if saved is not None and saved.freq and part is None:
         part = {"W": "week", "M": "month"}.get(saved.freq[0])
     starts, found = starts_of(text, name, part)
-    if found not in (None, "month", "fraction", part) and not re.search("[A-Za-z]", text.dropna()[0]):
+    if found not in (None, "month", *FRACTIONS, part) and not re.search("[A-Za-z]", text.dropna()[0]):
         cells.notes.append(
             f"Times such as {text.dropna()[0]!r} were read as a year and its {found}. "
             "If that is wrong, set data.year_part."

@@ -14,7 +14,17 @@ from tsgraft.core.task import Schema
 _SIGNS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 _CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
-    "year_part": ("half", "quarter", "month", "week", "epiweek", "day", "fraction"),
+    "year_part": (
+        "half",
+        "quarter",
+        "month",
+        "week",
+        "epiweek",
+        "day",
+        "fraction",
+        "day_fraction",
+        "julian_fraction",
+    ),
     "decimal": ("comma", "point", ",", "."),
     "duplicates": ("mean", "sum", "first", "last"),
 }

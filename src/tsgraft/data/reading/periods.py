@@ -7,10 +7,17 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from tsgraft.data.reading.dates import CLOCK, LAST_SHORT_YEAR, MONTH_NAME, SPREADSHEET_EPOCH, read_dates
+from tsgraft.data.reading.dates import (
+    CLOCK,
+    FULL_YEAR,
+    LAST_SHORT_YEAR,
+    MONTH_NAME,
+    SPREADSHEET_EPOCH,
+    read_dates,
+)
+from tsgraft.data.reading.decimal_years import FRACTIONS, dates_of_fractions
 from tsgraft.data.reading.time_names import HIGHEST, UNIT_WORDS
 
-_YEAR = r"(?:1[6-9]|2[01])\d\d"
 _DAY = (
     r"\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d{8}|\d{4}-\d\d|(?:\d\d?\.?[ -])?[^\d\s]{3,}[ -](?:\d\d?,? )?\d{4}"
     r"|\d\d?[ -][a-z]{3}[ -]\d\d"
@@ -28,19 +35,19 @@ _UNITS = {
     "week": f"w|cw|{UNIT_WORDS['week']}",
     "day": UNIT_WORDS["doy"],
 }
-_UNIT, _ANY_YEAR = rf"(?P<unit>{'|'.join(_UNITS.values())})", rf"(?P<year>{_YEAR}|\d\d)"
+_UNIT, _ANY_YEAR = rf"(?P<unit>{'|'.join(_UNITS.values())})", rf"(?P<year>{FULL_YEAR}|\d\d)"
 _GAP, _ORDINAL = r"[-/ _.,:'年]*", r"(?P<number>\d)(?:st|nd|rd|th|er|e|º)?"
 _SPELLINGS = (
     rf"^{_ANY_YEAR}{_GAP}{_UNIT}{_GAP}(?P<number>\d{{1,3}})$",
     rf"^{_UNIT}{_GAP}(?P<number>\d\d?)(?:[-/ _.,']+| of |(?=\d{{4}})){_ANY_YEAR}$",
     rf"^{_ORDINAL}{_GAP}{_UNIT}{_GAP}{_ANY_YEAR}$",
-    rf"^(?P<year>{_YEAR}){_GAP}{_ORDINAL}{_GAP}{_UNIT}$",
-    rf"^(?P<year>{_YEAR})(?P<unit>)[-/ _.:]?(?P<number>\d{{1,3}})$",
-    rf"^(?P<number>\d\d?)(?P<unit>)(?:[-/ _.]|(?<=\d\d)(?=19|20))(?P<year>{_YEAR})$",
+    rf"^(?P<year>{FULL_YEAR}){_GAP}{_ORDINAL}{_GAP}{_UNIT}$",
+    rf"^(?P<year>{FULL_YEAR})(?P<unit>)[-/ _.:]?(?P<number>\d{{1,3}})$",
+    rf"^(?P<number>\d\d?)(?P<unit>)(?:[-/ _.]|(?<=\d\d)(?=19|20))(?P<year>{FULL_YEAR})$",
 )
 _FOOTNOTE = r" ?(?:\*+|\([a-zA-Z]\))$"
 _MAY_BE_TIME = re.compile(
-    rf"(?i){_YEAR}|\d[-./]\d\d?[-./]\d|({MONTH_NAME}|q[1-4]|\dq|w\d\d?)\W*\d\d|\d\W*({MONTH_NAME}|q\d)"
+    rf"(?i){FULL_YEAR}|\d[-./]\d\d?[-./]\d|({MONTH_NAME}|q[1-4]|\dq|w\d\d?)\W*\d\d|\d\W*({MONTH_NAME}|q\d)"
 )
 _ROMAN = {"i": "q1", "ii": "q2", "iii": "q3", "iv": "q4"}
 _HIGHEST = HIGHEST | {"day": HIGHEST["doy"]}
@@ -48,7 +55,7 @@ _HIGHEST = HIGHEST | {"day": HIGHEST["doy"]}
 
 def starts_of(text: pd.Index, name: str = "", unit: str | None = None) -> tuple[pd.Index, str | None]:
     """Each stretch of time as its start, and the part of a year that the cells count, if any."""
-    return period_starts(_range_starts(plain_years(text)), name, unit)
+    return period_starts(_range_starts(plain_years(_years_first(text, unit))), name, unit)
 
 
 def times_among(names: Sequence[str]) -> dict[str, str]:
@@ -85,6 +92,18 @@ def _sample(text: pd.Index) -> list[str]:
     return [cell.lower() for cell in text[:: 1 + len(text) // 20].dropna()]
 
 
+def _years_first(text: pd.Index, unit: str | None) -> pd.Index:
+    """15-Jan as Jan 15, where it is the month that moves from cell to cell. Otherwise 15 is a day."""
+    pattern = rf"(?i)^(\d\d?)[- /]({MONTH_NAME})\.?$"
+    if not any(re.match(pattern, cell) for cell in _sample(text)):
+        return text
+    parts = text.str.extract(pattern)
+    number_moves, month_moves = (parts != parts.shift())[1:].sum()
+    if month_moves <= 2 * number_moves and (unit != "month" or len(text) > 3):
+        return text
+    return pd.Index(parts[1] + " " + parts[0].str.zfill(2)).where(parts[0].notna(), text)
+
+
 def _range_starts(text: pd.Index) -> pd.Index:
     """Each range, such as "13.01.2024 00:00 - 01:00", as its start. Other cells stay as they are."""
     sample = _sample(text)
@@ -101,7 +120,7 @@ def _range_starts(text: pd.Index) -> pd.Index:
 
 def plain_years(text: pd.Index, expected: bool = False) -> pd.Index:
     """Years such as FY2020, 2020 [YR2020] and 2020/21, as 2020. Anything else stays as it is."""
-    pattern = rf"(?i)^(?:fy|cy|yr?|year|x)?[ _]?({_YEAR})(?:[-/–]((?:\d\d)?\d\d))?(?: ?[*(\[].*)?$"
+    pattern = rf"(?i)^(?:fy|cy|yr?|year|x)?[ _]?({FULL_YEAR})(?:[-/–]((?:\d\d)?\d\d))?(?: ?[*(\[].*)?$"
     if not all(re.match(pattern, cell) for cell in text.dropna()[:20]):
         return text
     parts = text.str.extract(pattern)
@@ -117,15 +136,15 @@ def period_starts(text: pd.Index, name: str, unit: str | None = None) -> tuple[p
 
     The part is the one that the cells name, or else `unit`, or the one that the numbers and the `name` suggest.
     """
-    if unit in (None, "fraction") and (months := _months_of_fractions(text, unit is not None)) is not None:
-        return months, "fraction"
+    if unit in (None, *FRACTIONS) and (dated := dates_of_fractions(text, unit)):
+        return dated
     if (parts := _parts(text)) is None:
         return text, None
     year, number = parts.year.to_numpy(), parts.number.to_numpy()
     written = _named_unit(parts.unit.iloc[0])
     if written == "half" and number.max() > 2:
         written = "week"  # S for semaine or semana
-    if unit == "fraction" or (written and (written, unit) != ("week", "epiweek")):
+    if unit in FRACTIONS or (written and (written, unit) != ("week", "epiweek")):
         unit = written
     unit = unit or _likely_unit(year, number, name, all_digits=text.str.fullmatch(r"\d+([.,]\d+)?").all())
     if unit is None:
@@ -150,18 +169,6 @@ def _parts(text: pd.Index) -> pd.DataFrame | None:
             long = LAST_SHORT_YEAR - (LAST_SHORT_YEAR - year) % 100
             return parts.assign(year=year.where(year > 99, long), number=digits.astype(int))
     return None
-
-
-def _months_of_fractions(text: pd.Index, expected: bool) -> pd.Index | None:
-    """Years such as 2015.0417, where they are a month or a quarter apart."""
-    if not len(text) or not text.str.fullmatch(rf"{_YEAR}([.,]\d+)?").all():
-        return None
-    months = 12 * (text.str.replace(",", ".").astype(float).to_numpy() - 1970)
-    gaps = np.diff(np.unique(months))
-    even = len(gaps) > 4 and any(np.mean(np.abs(gaps - step) < 0.15) > 0.9 for step in (1, 3))
-    # A tenth of a month makes up for rounding.
-    starts = np.floor(months + 0.1).astype(np.int64).astype("M8[M]").astype("M8[D]")
-    return pd.Index(starts.astype(str), dtype="str") if even or expected else None
 
 
 def _prepared(cell: str) -> str:
