@@ -5,6 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import ModelCheckpoint
 
 import tsgraft as api
 from tests.backbones.tiny import tiny_moment
@@ -13,8 +15,12 @@ from tests.sweeps.running import FRAGILE, SMALL, assert_same_run, findings, scor
 from tests.tracking.offline import runs_in
 from tsgraft.core.distributed import map_sharded, rank
 from tsgraft.core.forecast import Forecast
+from tsgraft.data.demo import DemoDataModule
 from tsgraft.launch.folder import RunFolder
 from tsgraft.launch.ranks import run_ranks
+from tsgraft.mal.block import Block
+from tsgraft.mal.module import MAL
+from tsgraft.training.strategy import trainer_hardware
 
 GROWTH = [
     f"model.growth.{name}"
@@ -48,6 +54,44 @@ def fit(name, backbone, accelerator):
     return api.fit(data(), *MODELS[name], *backbone, horizon=2, context=32, accelerator=accelerator)
 
 
+def many_targets():
+    """Enough for two ranks to share them out."""
+    driver = autoregressive(302, 0.3)
+    return frame_of(driver=driver[2:], **{f"y{n}": (driver[:-2] + n / 16) ** 2 for n in range(32)})
+
+
+def grown_on_many_targets(accelerator):
+    """Also says how many targets the first step ran."""
+    counts = []
+
+    def count(module, _, output):
+        if isinstance(module, Block) and output[1].requires_grad:
+            counts.append(len(output[1]))
+
+    with torch.nn.modules.module.register_module_forward_hook(count):
+        model = api.fit(many_targets(), *MODELS["mal"], horizon=2, context=8, accelerator=accelerator)
+    return torch.tensor(model.predict()["mean"]), model.model.findings["mal"]["totals"], counts[0]
+
+
+def grown_whole_and_resumed(folder):
+    """From checkpoints between two checks, where each rank alone has its targets' latest weights."""
+
+    def grow(step=None):
+        torch.manual_seed(0)
+        demo = DemoDataModule(rows=300, channels=32, horizon=2, context=16)
+        growth = {"max_blocks": 2, "warmup_steps": 6, "contest_steps": 4, "train_steps": 8, "gates": False}
+        module = MAL(demo.task, lags=2, hidden=4, growth=growth | {"tune_steps": 8, "tune_information": 0})
+        hardware, cluster = trainer_hardware(
+            {"device": "cpu", "devices": 2, "strategy": "ddp", "num_nodes": 1}
+        )
+        saving = ModelCheckpoint(folder / str(step), "{step}", save_top_k=-1, every_n_train_steps=3)
+        trainer = Trainer(**hardware, plugins=[cluster], callbacks=[saving], logger=False)
+        trainer.fit(module, demo, ckpt_path=step and folder / f"None/step={step}.ckpt", weights_only=True)
+        return module.state_dict()
+
+    return [grow(step) for step in (None, 3, 9, 39)]
+
+
 def fit_and_score_all(folder, backbone):
     torch.set_num_threads(1)
     results = {}
@@ -61,6 +105,8 @@ def fit_and_score_all(folder, backbone):
             "scores": fitted.score(),
             "one window": fitted.score(stride=10_000),
         }
+    results["targets"] = grown_on_many_targets("ddp_cpu")
+    results["resumed"] = grown_whole_and_resumed(folder / "checkpoints")
     computed = []
     results["lone"] = map_sharded(lambda part: Forecast(torch.ones(1, 2, 3)[part], levels=(0.5,)), 1).mean
     results["rounds"] = [len(batch) for batch in fitted.test_windows()[:5].rounds(2)]
@@ -119,6 +165,19 @@ def test_a_saved_model_scores_the_same_on_one_process_and_on_two(shared, name):
 def test_two_ranks_learn_what_one_process_does(shared, tiny_backbone, name):
     alone = fit(name, tiny_backbone, "cpu").metrics["val/mse"]
     assert shared[1][name]["findings"]["scores"]["val/mse"] == pytest.approx(alone, rel=0.05)
+
+
+def test_ranks_that_share_out_the_targets_grow_what_one_process_does(shared):
+    forecast, totals, at_once = grown_on_many_targets("cpu")
+    assert (at_once, shared[1]["targets"][2], shared[2]["targets"][2]) == (33, 17, 16)
+    assert totals["blocks"] == shared[1]["targets"][1]["blocks"] > 33
+    torch.testing.assert_close(shared[1]["targets"][0], shared[2]["targets"][0], rtol=0, atol=0)
+    torch.testing.assert_close(shared[1]["targets"][0], forecast, rtol=0, atol=0.02)
+
+
+def test_ranks_that_share_out_the_targets_resume_exactly(shared):
+    whole, *resumed = shared[1]["resumed"]
+    torch.testing.assert_close(resumed, [whole] * 3, rtol=0, atol=0)
 
 
 def test_the_python_api_refuses_to_start_ranks():

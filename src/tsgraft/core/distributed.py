@@ -32,6 +32,12 @@ def share(count: int, of: int | None = None) -> slice:
     return slice(-(-count * of // world_size()), -(-count * (of + 1) // world_size()))
 
 
+def filled_share(count: int) -> tuple[slice, bool]:
+    """This rank's part, and whether it counts. An empty one is the first item, which gives results their shapes."""
+    mine = share(count)
+    return (mine, True) if mine.start < mine.stop else (slice(0, 1), False)
+
+
 def total(tensor: Tensor) -> Tensor:
     """The sum over all ranks."""
     if world_size() > 1:
@@ -83,8 +89,7 @@ def map_sharded(compute: Callable[[slice], T], count: int) -> T:
     """`compute(slice(0, count))`, with each rank computing a part along the first dimension."""
     if world_size() == 1 or not count:
         return compute(slice(0, count))
-    mine = share(count)
-    part = compute(mine if mine.start < mine.stop else slice(0, 1))  # an empty share still needs the shapes
+    part = compute(filled_share(count)[0])
     return (
         _joined(part, count) if isinstance(part, Tensor) else part.map(lambda values: _joined(values, count))
     )

@@ -69,5 +69,5 @@ def interpolate(at: Tensor, knots: Tensor, values: Tensor) -> Tensor:
     """Read `values[..., knot]` at the points `at[..., point]`, extending the end segments."""
     upper = torch.searchsorted(knots, at.contiguous()).clamp(1, len(knots) - 1)
     weight = ((at - knots[upper - 1]) / (knots[upper] - knots[upper - 1])).to(values)
-    upper = upper.to(values.device).expand(*values.shape[:-1], -1)
-    return torch.lerp(values.gather(-1, upper - 1), values.gather(-1, upper), weight)
+    lower = (upper - 1).to(values.device).expand(*values.shape[:-1], -1)
+    return values.gather(-1, lower).lerp_(values[..., 1:].gather(-1, lower), weight)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tsgraft.core.buffers import FittedBuffers
+from tsgraft.core.products import affine
 from tsgraft.mal.units import Unit
 
 _BY_TASK = ("weights", "scale")
@@ -152,7 +153,7 @@ def _embedded(groups: Sequence[Tensor], matrices: Sequence[Tensor]) -> Tensor:
     rows, tasks = groups[0].shape[1:3], len(matrices[0])
     first, *others = (group.flatten(1, 2) for group in groups)
     if len(first) == 1:  # one product for all tasks is several times faster than one each
-        side_by_side = first[0] @ matrices[0].transpose(0, 1).flatten(1)
+        side_by_side = affine(first[0], matrices[0].transpose(0, 1).flatten(1))
         embedded = side_by_side.unflatten(1, (tasks, -1)).transpose(0, 1).contiguous()
     else:
         embedded = first @ matrices[0]

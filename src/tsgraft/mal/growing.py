@@ -52,6 +52,9 @@ class GrowingModule(ForecastModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         checkpoint["attempts"] = self.attempts
+        if isinstance(self.stage, GrowthStage) and not self.stage.schedule.own_batches:
+            self.stage.join(self.trainer.optimizers)  # in place, so the checkpoint's optimiser states follow
+            checkpoint["state_dict"] = self.state_dict()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from tsgraft.core.distributed import agreed, share, total
+from tsgraft.core.distributed import agreed, map_sharded, share, total
 from tsgraft.core.ridge import RidgePath
 from tsgraft.mal.block import Block
 from tsgraft.mal.examples import Examples
@@ -22,8 +22,13 @@ def with_bias(hidden: Tensor) -> Tensor:
 
 def through(block: Block, examples: Examples, chunk: int) -> tuple[Tensor, Examples]:
     """A candidate's hidden state, and its tasks' examples with its output in their offset."""
-    parts = [block(grouped(part.inputs), part.states) for part in examples.chunks(chunk)]
-    hidden, output = (torch.cat(pieces, 1) for pieces in zip(*parts, strict=True))
+
+    def compute(tasks: slice) -> Tensor:
+        parts = (block(grouped(part.inputs), part.states, tasks) for part in examples.chunks(chunk))
+        return torch.cat([torch.cat(part, 2) for part in parts], 1)
+
+    both = map_sharded(compute, len(block.tasks)) if len(block.tasks) > 1 else compute(slice(None))
+    hidden, output = both.tensor_split([block.shape.hidden], 2)
     own = examples.of_tasks(block.tasks)
     return hidden, replace(own, offset=own.offset + output)
 

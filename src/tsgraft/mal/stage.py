@@ -1,6 +1,7 @@
 """The stage in which a network grows. It computes; `GrowthCallback` decides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from tsgraft.mal.likelihoods import LIKELIHOODS
 from tsgraft.mal.network import Network, grouped
 from tsgraft.mal.readout import refit_output, through
 from tsgraft.mal.settings import Growth
+from tsgraft.mal.sharing import TaskShare, shares_tasks
 from tsgraft.training.stage import Schedule, Stage
 
 _CHECKED_EXAMPLES = 2048  # of validation, while training; the verdict reads them all
@@ -45,6 +47,7 @@ class GrowthStage(Stage):
         attempts: list[list[dict[str, Any]]] | None = None,
     ) -> None:
         self.network, self.examples, self.report = network, examples, report
+        schedule = replace(schedule, own_batches=not shares_tasks(network.shape.tasks))
         self.settings, self.schedule, self.attempts = settings, schedule, attempts
         self.likelihood, self.check_every = (
             LIKELIHOODS[settings.likelihood],
@@ -79,40 +82,66 @@ class GrowthStage(Stage):
     def learning(self) -> list[Block]:
         return self.network.candidates if self.tuned is None else [*self.network]
 
+    @property
+    def share(self) -> TaskShare:
+        """It changes only where the optimiser starts afresh."""
+        tasks = self.network.candidate_counts > 0 if self.tuned is None else self.tuned.any(0)
+        return TaskShare(tasks, shared=not self.schedule.own_batches)
+
+    def join(self, optimizers: Iterable[Optimizer] = ()) -> None:
+        """Bring in what the other ranks' tasks have learned."""
+        if self.schedule.own_batches or not self.learning:
+            return
+        weights = [block.weights for block in self.learning]
+        states = [own.state.get(weight, {}) for own in optimizers for weight in weights]
+        moments = [x for state in states for x in state.values() if isinstance(x, Tensor) and x.ndim == 2]
+        self.share.join([*(weight.data for weight in weights), *moments])
+
+    def before_check(self) -> None:
+        self.join()
+
     def draw(self, random: np.random.Generator, size: int) -> Examples | None:
         rows = torch.from_numpy(random.integers(len(self.train), size=size)).to(self.train.target.device)
         return None if self.done else (self.train if self.tuned is None else self.given_train)[rows]
 
     def loss(self, batch: Examples) -> Tensor:
         """The mean over the tasks. In the contest, each counts only its unit that does best on this batch."""
+        share = self.share
+        # Every learning block gets a gradient, so that all ranks' optimisers keep a state for the same ones.
+        idle = 0 * sum(block.weights[0, 0] for block in self.learning) if share.shared else 0
         if self.tuned is not None:
-            return batch.deviance(self.likelihood, self.network(batch.inputs, self.tuned.any(0))).mean()
+            return idle + batch.deviance(self.likelihood, self.network(batch.inputs, share.trained)).mean()
         losses = batch.offset.new_zeros(len(self.learning), self.network.shape.tasks)
         for row, block in enumerate(self.learning):
-            output = block(grouped(batch.inputs), batch.states)[1]
-            losses[row, block.tasks] = batch.of_tasks(block.tasks).deviance(self.likelihood, output).mean(1)
+            if len(tasks := block.tasks[rows := share.trained[block.tasks]]):
+                output = block(grouped(batch.inputs), batch.states, rows)[1]
+                losses[row, tasks] = batch.of_tasks(tasks).deviance(self.likelihood, output).mean(1)
         if self.competing:
-            self.losses = agreed(losses.detach())
+            self.losses = losses.detach().clone() if share.shared else agreed(losses.detach())
+            share.join([self.losses.T])
             losses = losses.gather(0, self.losses.argmin(0, keepdim=True))
-        return losses.sum(0).mean()
+        return idle + losses.sum(0).mean()
 
     def step(self, optimizer: Optimizer, closure: Any) -> None:
         """Whatever the optimiser, only the rows that learn from this batch move."""
         if self.steps == self.watched_from:
             optimizer.state.clear()
-        blocks = {block: block.weights.data[block.tasks] for block in self.learning}
+        trained = self.share.trained
+        rows = {block: block.tasks[trained[block.tasks]] for block in self.learning}
+        blocks = {block: block.weights.data[tasks] for block, tasks in rows.items() if len(tasks)}
         optimizer.step(closure=closure)
         self.steps += 1
         rates = {p: group["lr"] for group in optimizer.param_groups for p in group["params"]}
         for block, old in blocks.items():
             if block.weights.grad is None:
                 continue
-            moved, rate = block.weights.grad[block.tasks].any(1), 1.0
+            tasks = rows[block]
+            moved, rate = block.weights.grad[tasks].any(1), 1.0
             if self.tuned is not None:
-                moved, rate = moved & self.tuned[block.level, block.tasks], _TUNING_RATE
-            new, lr = old.lerp(block.weights.data[block.tasks], rate), rate * rates.get(block.weights, 0)
+                moved, rate = moved & self.tuned[block.level, tasks], _TUNING_RATE
+            new, lr = old.lerp(block.weights.data[tasks], rate), rate * rates.get(block.weights, 0)
             new = shrunk(block, old, new, lr, self.settings, self.tuned is not None)
-            block.weights.data[block.tasks] = new.where(moved[:, None], old)
+            block.weights.data[tasks] = new.where(moved[:, None], old)
 
     def grow(self, growing: Tensor) -> None:
         curvature = agreed(self.likelihood.curvature(self.train.offset).mean((1, 2)))
@@ -149,6 +178,7 @@ class GrowthStage(Stage):
 
     def check(self) -> bool:
         """Prune, remember the weights that are the best yet on validation, and say whether any are."""
+        self.join()
         self.network.prune(self.settings.connection_threshold)
         return self._remember()
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tsgraft.core.distributed import agreed, share, total
+from tsgraft.core.distributed import agreed, filled_share, total
 from tsgraft.core.ridge import RidgePath, squared_error
 from tsgraft.core.task import Task
 from tsgraft.data.missing import carry_forward
@@ -178,10 +178,12 @@ class WideBlocks(nn.Module):
         return Rows(changes, situation, batch.calendar[:, 0].clone(), channels, changes[..., :0])
 
     def _examples(self, windows: Windows, base: Forecasting) -> Rows:
-        parts = []
-        for batch in windows.batches():
+        """Of this rank's share of the windows."""
+        (mine, counts), parts = filled_share(len(windows)), []
+        for batch in windows[mine].batches():
             rows = self._rows(batch, forecast := base(batch))
-            parts.append(replace(rows, residual=((batch.target - forecast) / self.step_size).mT))
+            residual = (batch.target - forecast) / (self.step_size if counts else torch.nan)
+            parts.append(replace(rows, residual=residual.mT))
         return Rows.cat(parts)
 
     def _folds(self, windows: Windows) -> list[Windows]:
@@ -199,7 +201,7 @@ class WideBlocks(nn.Module):
         Returns each one's name, its gain, the share of the folds that it won, and whether it was kept.
         """
         self.step_size.copy_(step_sizes(train.thinned(self.most_windows))[: self.task.n_targets])
-        folds, verdicts = [self._examples(_mine(fold), base) for fold in self._folds(both)], []
+        folds, verdicts = [self._examples(fold, base) for fold in self._folds(both)], []
         for block in self if folds else ():
             verdict, folds = block.judge(folds)
             verdicts.append(verdict)
@@ -210,13 +212,7 @@ class WideBlocks(nn.Module):
         """Solve the kept blocks' output layers on these windows."""
         if not (kept := self.kept):
             return
-        windows = _mine(windows.thinned(self.most_windows))
+        windows = windows.thinned(self.most_windows)
         parts = [self._examples(part, base) for part in windows.batches(-(-len(windows) // _FOLDS))]
         for block in kept:
             parts = block.solve(parts)
-
-
-def _mine(windows: Windows) -> Windows:
-    """This rank's share, of at least one window."""
-    mine = windows[share(len(windows))]
-    return mine if len(mine) else windows[:1]

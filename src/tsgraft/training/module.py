@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, Self
 
 import torch
@@ -133,13 +134,13 @@ class ForecastModule(LightningModule):
     def configure_optimizers(self) -> Any:
         """One optimiser, with a group for each part that has settings of its own."""
         options = {key: value for key, value in self.optimizer_options.items() if value is not None}
-        parts: dict[tuple[float, float], dict[Tensor, None]] = {}
+        parts: dict[tuple[float, ...], dict[Tensor, None]] = {}
         for stage in self.runner.stages if self.runner else ():
             if stage.parameters:
                 own = (options.get(key, getattr(stage.settings, key)) for key in ("lr", "weight_decay"))
-                parts.setdefault(tuple(own), {}).update(dict.fromkeys(stage.parameters))
+                parts.setdefault((*own, stage.schedule.sharers), {}).update(dict.fromkeys(stage.parameters))
         groups: list[dict[str, Any]] = [
-            {"params": [*part], "lr": lr, "weight_decay": decay} for (lr, decay), part in parts.items()
+            {"params": [*part], "lr": lr, "weight_decay": decay} for (lr, decay, _), part in parts.items()
         ]
         if not self.runner and (trainable := [p for p in self.parameters() if p.requires_grad]):
             groups = [{"params": trainable}]
@@ -147,8 +148,8 @@ class ForecastModule(LightningModule):
             return None
         if self.lr is not None:
             groups[0]["lr"] = self.lr
-        for group in groups if self.runner and "lr" not in options else ():
-            group["lr"] *= self.schedule.sharers  # the same distance, in fewer steps on larger batches
+        for group, (*_, sharers) in zip(groups, () if "lr" in options else parts, strict=False):
+            group["lr"] *= sharers  # the same distance, in fewer steps on larger batches
         optimizer = build({"_target_": self.optimizer_class} | options, Optimizer, params=groups)
         if not (scheduler := dict(self.scheduler_options)):
             return optimizer
@@ -172,7 +173,9 @@ class ForecastModule(LightningModule):
         self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None
     ) -> None:
         assert self.stage is not None
-        self.stage.step(optimizer, optimizer_closure)
+        strategy: Any = self.trainer.strategy
+        with nullcontext() if self.stage.schedule.own_batches else strategy.block_backward_sync():
+            self.stage.step(optimizer, optimizer_closure)
 
     def configure_gradient_clipping(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from tsgraft.core.distributed import share, total
+from tsgraft.core.distributed import filled_share, total
 from tsgraft.core.products import affine
 from tsgraft.data.missing import carry_forward
 from tsgraft.data.windows import Windows
@@ -18,21 +18,21 @@ Pairs = Callable[[Windows], tuple[Tensor, Tensor]]  # inputs [target, batch, inp
 def products(windows: Windows, pairs: Pairs, own: int = 0, pooled: bool = True) -> tuple[Tensor, Tensor]:
     """Sums of products of [inputs, outputs]: over all targets, and for each target the first `own` rows."""
     sums: list[Tensor] = []
-    mine, task = windows[share(len(windows))], windows.panel.task
-    size = max(mine.batch_size, _BATCH_VALUES // (task.n_channels * (task.context + task.horizon)))
-    for batch in (mine if len(mine) else windows[:1]).batches(size):
+    (mine, counts), task = filled_share(len(windows)), windows.panel.task
+    size = max(windows.batch_size, _BATCH_VALUES // (task.n_channels * (task.context + task.horizon)))
+    for batch in windows[mine].batches(size):
         inputs, outputs = pairs(batch)
         # One map serves all steps, so a gap takes the value before it, and an empty horizon is left out.
         inputs = inputs * ~outputs.isnan().all(-1, keepdim=True)
-        rows = torch.cat([inputs, carry_forward(outputs.mT).mT], -1)[:, : len(mine)]
+        rows = torch.cat([inputs, carry_forward(outputs.mT).mT], -1)
         flat = rows.flatten(0, 1)[:, : None if pooled else 0]
         if own < _WIDE:
             each = rows[..., :own].mT @ rows
         else:
-            each = torch.stack([affine(part[:, :own].T, part, None) for part in rows])
-        parts = affine(flat.T, flat, None), each
+            each = torch.stack([affine(part[:, :own].T, part) for part in rows])
+        parts = affine(flat.T, flat), each
         sums = [*map(Tensor.add_, sums, parts)] if sums else [part.double() for part in parts]
-    return total(sums[0]), total(sums[1])
+    return total(counts * sums[0]), total(counts * sums[1])
 
 
 def to_logs(values: Tensor, batch: Windows) -> Tensor:

@@ -36,10 +36,13 @@ class StageRunner(Callback):
         return next((stage.check_every for stage in self.stages if stage.parameters), 0)
 
     def draw(self, size: int | None) -> Any:
-        """Each rank draws a batch of its own."""
+        """Each rank draws a batch of its own, unless the stage shares out its model."""
         self._enter()  # Lightning's Tuner runs without callbacks, and so stays in the first stage
         batch = self.trainer.fit_loop.epoch_loop.batch_progress.total.completed
-        random, stage = self._seeded(1 + self.trainer.global_rank, batch), self.stage
+        stage = self.stage
+        random = self._seeded(
+            1 + self.trainer.global_rank * bool(stage and stage.schedule.own_batches), batch
+        )
         drawn = stage and stage.draw(random, stage.settings.batch_size or size or stage.batch_size)
         if drawn is None:
             self.trainer.fit_loop.epoch_loop.min_steps = None  # it could never be met

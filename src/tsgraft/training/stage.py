@@ -21,6 +21,7 @@ _MOST_SHARERS = 4
 @dataclass(frozen=True)
 class Schedule:
     effort: float = 1.0  # multiplies every budget of steps
+    own_batches: bool = True  # otherwise all ranks take the same batches, and each trains its own weights
 
     def scaled(self, amount: float) -> int:
         return max(1, round(amount * self.effort)) if amount else 0
@@ -31,7 +32,7 @@ class Schedule:
     @property
     def sharers(self) -> int:
         """Ranks share a budget of batches, as they would an epoch. Only so many do: learning needs steps too."""
-        return min(world_size(), _MOST_SHARERS)
+        return min(world_size(), _MOST_SHARERS) if self.own_batches else 1
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Stage:
     # Of a stage that takes steps:
     parameters: tuple[nn.Parameter, ...] = ()
     settings: Any  # has lr, weight_decay and batch_size
+    schedule = Schedule()
     batch_size = 32  # where neither the settings nor the data give one
     clip: float | None = None  # of the gradient's norm, where the Trainer gives none
     check_every = steps = checked_at = 0
@@ -129,7 +131,7 @@ class GradientDescent(Stage):
     objective: Callable[[Windows], Tensor]
     score: Callable[[], float] | None  # without one, the latest weights stay
     settings: OptimizerSettings
-    schedule: Schedule
+    schedule: Schedule = field()
     findings: Findings
     batch_size: int = 16
     rate: float = 1.0  # multiplies the optimiser's, from this stage on
