@@ -82,12 +82,46 @@ def granite(backbone):
 @pytest.mark.parametrize("weights", ["plain", "prefix", pytest.param("real", marks=pytest.mark.hub)])
 def test_ttm_matches_granite(weights, tmp_path):
     if weights == "real":
-        backbone = TTM(512, 96)
+        backbone = TTM(512, 96, precision="fp32")
     else:
-        backbone = TTM(67, 16, tiny_ttm(tmp_path, context=67, frequency_prefix=weights == "prefix"))
-    x = 2 * waves(3, backbone.context) + 5
+        folder = tiny_ttm(tmp_path, context=67, frequency_prefix=weights == "prefix")
+        backbone = TTM(67, 16, folder, precision="fp32")
+    x = 2 * waves(24, backbone.context) + 5  # enough for the products to run on oneDNN
     assert_close(with_gradient(lambda x: backbone(x).mean, x), with_gradient(granite(backbone), x), **CLOSE)
     assert_close(backbone(x).mean, granite(backbone)(x), **CLOSE)  # without a gradient it works in place
+
+
+@pytest.mark.hub
+def test_ttm_may_train_in_bf16_but_forecasts_in_fp32(monkeypatch):
+    monkeypatch.setattr("tsgraft.backbones.base.has_bf16", lambda device: True)
+    x, auto, exact = waves(3, 512), TTM(512, 96), TTM(512, 96, precision="fp32")
+    assert torch.equal(auto(x).mean, exact(x).mean)
+    rough, true = (with_gradient(lambda x, own=own: own(x).mean, x)[1] for own in (auto, exact))
+    assert 0 < (rough - true).norm() < 0.03 * true.norm()
+
+
+@pytest.mark.parametrize("learned", [(), (0,), (1,), (0, 1)])
+@pytest.mark.parametrize("bias_shape", [(96,), (256, 1)])
+def test_affine_matches_torch_in_double(learned, bias_shape):
+    torch.manual_seed(0)
+    factors, bias = [torch.randn(256, 64), torch.randn(64, 96) / 8], torch.randn(bias_shape)
+    wanted = [factors[place].requires_grad_() for place in learned]
+    quick = affine(*factors, bias, gelu=True)
+    plain = torch.nn.functional.gelu(factors[0].double() @ factors[1].double() + bias).float()
+    assert_close(quick, plain, **CLOSE)
+    if wanted:
+        slopes = (torch.autograd.grad(y.sin().sum(), wanted) for y in (quick, plain))
+        assert_close(*slopes, atol=1e-3, rtol=0)
+
+
+def test_a_compiled_graph_holds_plain_products():
+    """Inductor chooses its own kernels, and refuses oneDNN's on weights that are not constants."""
+    graphs = []
+    torch.compile(affine, backend=lambda graph, _: graphs.append(graph.code) or graph)(
+        *torch.ones(2, 128, 128)
+    )
+    assert graphs
+    assert "mkldnn" not in graphs[0]
 
 
 def test_ttm_pads_with_the_mean_fills_gaps_and_rolls_out(make):

@@ -45,7 +45,7 @@ class Backbone(nn.Module):
     default_name: ClassVar[str]
     needs_head: ClassVar[bool] = False
     levels_at: ClassVar[tuple[str, ...]] = ()  # where its config lists the quantile levels
-    prefers_bf16: ClassVar[bool] = True
+    forecasts_in_bf16: ClassVar[bool] = True  # otherwise only training does, which rounding cannot harm
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         backbone = super().__new__(cls)
@@ -140,8 +140,8 @@ class Backbone(nn.Module):
         setting = _CACHE_FORMAT, self.label, self.checkpoint.identity, self.context, self.horizon
         return cache.digest(*setting, self._dtype(device), *more)
 
-    def _dtype(self, device: torch.device) -> torch.dtype:
-        automatic = self.precision == "auto" and self.prefers_bf16 and has_bf16(device)
+    def _dtype(self, device: torch.device, training: bool = False) -> torch.dtype:
+        automatic = self.precision == "auto" and (self.forecasts_in_bf16 or training) and has_bf16(device)
         return torch.bfloat16 if automatic or self.precision == "bf16" else torch.float32
 
     def _series(self, x: Tensor) -> Tensor:
@@ -161,7 +161,7 @@ class Backbone(nn.Module):
     def _roll_out(self, series: Tensor) -> Tensor:
         if not series.numel():
             return series.new_zeros(*series.shape[:-1], self.horizon, len(self.levels) or 1)
-        network = self.network(series.device)
+        network = self.network(series.device, self._dtype(series.device, series.requires_grad))
         series = series[..., -network.longest :]
         passes = -(-self.horizon // network.steps)
         return self._in_chunks(partial(roll_out, network, horizon=self.horizon), series, passes)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from tsgraft.backbones import cache
 from tsgraft.backbones.base import Backbone
-from tsgraft.backbones.chronos2_network import Chronos2Network
+from tsgraft.backbones.chronos2_network import Chronos2Network, longest_horizon
 from tsgraft.backbones.network import Network
 from tsgraft.backbones.rollout import standardise
 from tsgraft.core.errors import require_counts
@@ -56,7 +56,8 @@ class Chronos2(Backbone):
             return [*quantiles.split(wanted[rows].sum(1).tolist())]
 
         inputs = zip(map(cache.unpadded, series), future, wanted, strict=True)
-        parts = cache.memoised(lambda: self._cache_key(device, self._quick(device)), [*inputs], compute)
+        vnni = torch.cpu._is_vnni_supported()  # without it, sums of int8 products saturate a little
+        parts = cache.memoised(lambda: self._cache_key(device, self._quick(device), vnni), [*inputs], compute)
         return torch.cat([x.flatten().to(device) for x in parts]).view(-1, self.horizon, len(self.levels))
 
     def _quick(self, device: torch.device) -> torch.dtype:
@@ -68,9 +69,10 @@ class Chronos2(Backbone):
         )
 
     def _grouped(self, series: Tensor, future: Tensor, wanted: Tensor) -> Tensor:
-        network: Any = self.network(series.device, self._quick(series.device))
-        if self.horizon > network.steps:  # a roll-out has no future to feed the covariates
+        # A roll-out has no future to feed the covariates.
+        if self.horizon > longest_horizon(self.checkpoint.config):
             return self._roll_out(series[wanted])
+        network: Any = self.network(series.device, self._quick(series.device))
         series, mean, deviation = standardise(series[..., -network.longest :])
         # A covariate that never moved says nothing of its own size.
         future = ((future - mean) / deviation).where(deviation > 1e-6, 0 * future)

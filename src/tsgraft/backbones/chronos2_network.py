@@ -20,6 +20,11 @@ from tsgraft.backbones.t5 import FeedForward, ResidualBlock, key_mask, rms_norm
 from tsgraft.core.products import affine
 
 
+def longest_horizon(config: dict[str, Any]) -> int:
+    """Of one pass."""
+    return config["chronos_config"]["max_output_patches"] * config["chronos_config"]["input_patch_size"]
+
+
 class Chronos2Network(Network):
     separator: Tensor
     turns: Tensor  # radians a token, for each pair of a head's features
@@ -29,7 +34,7 @@ class Chronos2Network(Network):
         super().__init__()
         own = config["chronos_config"]
         self.longest, self.patch = own["context_length"], own["input_patch_size"]
-        self.steps, self.levels = own["max_output_patches"] * self.patch, tuple(own["quantiles"])
+        self.steps, self.levels = longest_horizon(config), tuple(own["quantiles"])
         if own["input_patch_stride"] != self.patch or not (own["use_arcsinh"] and own["use_reg_token"]):
             raise ValueError("only disjoint patches, with arcsinh and a separator token, are supported")
         self.clock, self.eps = own.get("time_encoding_scale", self.longest), config["layer_norm_epsilon"]
@@ -124,7 +129,7 @@ def _turned(x: Any, block: int) -> Tensor:
     hadamard = torch.ones(1, 1)
     while block % (2 * len(hadamard)) == 0:
         hadamard = torch.kron(hadamard, torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5)
-    return affine(x.reshape(-1, len(hadamard)), hadamard, None).view(x.shape)
+    return affine(x.reshape(-1, len(hadamard)), hadamard).view(x.shape)
 
 
 class _Grid:

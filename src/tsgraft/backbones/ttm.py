@@ -31,7 +31,7 @@ _SUPPORTED = {
 class TTM(Backbone):
     label = "ttm"
     default_name = "ibm-granite/granite-timeseries-ttm-r2"
-    prefers_bf16 = False
+    forecasts_in_bf16 = False
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -153,7 +153,4 @@ class _Mixer(nn.Module):
         return add_product(hidden.view_as(x), x, share).view_as(hidden)
 
     def _mix(self, x: Tensor, weight: Any, bias: Any, gelu: bool = False) -> Tensor:
-        if self.axis:
-            return affine(x, weight, bias, gelu)
-        mixed = weight.mm(x).add_(bias)
-        return F.gelu(mixed) if gelu else mixed
+        return affine(x, weight, bias, gelu) if self.axis else affine(weight, x, bias, gelu)

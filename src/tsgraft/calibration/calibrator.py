@@ -109,9 +109,9 @@ class Calibrator(FittedBuffers):
         blind = self.blind.clamp(min=_BLIND_ERROR) if self.trust else self.blind
         return band.widened(lacking * (blind - band.width).clamp(min=0))
 
-    def exempt(self, labelled: np.ndarray) -> np.ndarray:
+    def exempt(self, sparse: np.ndarray) -> np.ndarray:
         """A run of zeros is a tie among a model's own quantiles, from which no score can be read."""
-        return (labelled % KINDS == SPARSE) & bool(self.trust)
+        return sparse & bool(self.trust)
 
     @property
     def memory(self) -> int:
@@ -147,7 +147,8 @@ class Calibrator(FittedBuffers):
         record = validation + later[first : seen[0]]
         if not len(record):
             return ErrorDistribution.normal(*self.floor.shape)
-        ticks, scores = record.ticks, np.where(self.exempt(record.labels)[:, None], np.nan, record.scores)
+        exempt = self.exempt(record.labels % KINDS == SPARSE)
+        ticks, scores = record.ticks, np.where(exempt[:, None], np.nan, record.scores)
         ends = len(validation) + seen - first
         scores[np.arange(len(scores))[:, None] >= ends] = np.nan
         if not self.trust:  # a model's own quantiles follow the series already

@@ -13,10 +13,21 @@ _KIND_SPREAD = 0.05  # the least variance of the kinds' log widths: there are to
 _NOISE = 0.6  # the variance of a log width that is measured on one independent window, before any is seen
 
 
+def _recent(batch: Windows) -> torch.Tensor:
+    task = batch.panel.task
+    return batch.recent(min(_ROWS, task.history))[..., : task.n_targets].cpu()
+
+
+def sparse(batch: Windows) -> np.ndarray:
+    """[batch, channel]: whether the series is often zero of late."""
+    values, zero = _recent(batch).numpy(), batch.zero.cpu().numpy()
+    return (np.abs(values - zero) < 1e-5 * (1 + np.abs(zero))).sum(1) > 0.1 * (~np.isnan(values)).sum(1)
+
+
 def labels(batch: Windows) -> np.ndarray:
     """[batch, channel]: the series, and whether of late it wanders (1), has spikes (2), or is often zero."""
     task = batch.panel.task
-    values = batch.recent(min(_ROWS, task.history))[..., : task.n_targets].cpu()
+    values = _recent(batch)
     season = max(1, min(task.season, values.shape[1] // 8))
 
     def moves(lag: int) -> torch.Tensor:
@@ -29,8 +40,7 @@ def labels(batch: Windows) -> np.ndarray:
     wanders = moves(season * max(2, min(6, values.shape[1] // season // 4))).nanmedian(1).values > 1.5 * usual
     wanders |= near.diff(dim=1).abs().nanmedian(1).values < 0.6 * usual  # its seasonal changes last
     spiky = near.square().nanmean(1).sqrt() > 2.2 * usual  # 1.5 for a normal
-    zeros = ((values - batch.zero.cpu()).abs() < 1e-5 * (1 + batch.zero.cpu().abs())).sum(1)
-    kinds = torch.where(zeros > 0.1 * (~values.isnan()).sum(1), SPARSE, wanders + 2 * spiky).numpy()
+    kinds = np.where(sparse(batch), SPARSE, (wanders + 2 * spiky).numpy())
     return (batch.panel.scaler.key_offsets[batch.series, None] * 2**32).astype(np.int64) * KINDS + kinds
 
 

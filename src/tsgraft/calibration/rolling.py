@@ -11,7 +11,7 @@ from torch import Tensor
 from tsgraft.calibration.band import Band
 from tsgraft.calibration.calibrator import Calibrator
 from tsgraft.calibration.dependence import factors
-from tsgraft.calibration.likeness import labels
+from tsgraft.calibration.likeness import labels, sparse
 from tsgraft.calibration.record import ErrorRecord
 from tsgraft.core.forecast import Forecast, normal_scores
 from tsgraft.data.windows import Windows
@@ -84,15 +84,10 @@ class RollingCalibration:
             )
         normal = torch.cat([normal_scores(levels).expand(*paths.shape[:-1], -1), paths.double()], -1)
         scores = errors.of(normal)
-        if errors.widths is None and not self.calibrator.trust:
-            return scores
-        labelled = labels(batch)
         if errors.widths is not None:
-            median = errors.at((0.5,))
-            scores = (
-                median + (scores - median) * torch.from_numpy(errors.widths.of(labelled))[:, None, :, None]
-            )
-        exempt = torch.from_numpy(self.calibrator.exempt(labelled))[:, None, :, None]
+            median, widths = errors.at((0.5,)), torch.from_numpy(errors.widths.of(labels(batch)))
+            scores = median + (scores - median) * widths[:, None, :, None]
+        exempt = torch.from_numpy(self.calibrator.exempt(sparse(batch)))[:, None, :, None]
         return torch.where(exempt, normal, scores) if exempt.any() else scores
 
     def record_at_end(self, last: Windows) -> ErrorRecord:

@@ -1,9 +1,9 @@
 """Single wild values, such as a typing error or a sensor's fault code."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
 _FEWEST_ROWS = 24
 _RANGES = 2.0
@@ -34,11 +34,11 @@ def blank_spikes(values: np.ndarray, bounds: np.ndarray, observed: int) -> Spike
     width = max(1, _BLOCK_VALUES // len(values))
     explained = np.zeros(len(values), bool)
     for first in range(observed, values.shape[1], width):
-        low, high = _range_before(part := values[:, first : first + width], series, bounds)
+        low, high = _range_before(part := values[:, first : first + width], bounds)
         explained |= ((part > high + (high - low) / 2) | (part < low - (high - low) / 2)).any(1)
     found = []
     for first in range(0, observed, width):
-        low, high = _range_before(part := values[:, first : min(observed, first + width)], series, bounds)
+        low, high = _range_before(part := values[:, first : min(observed, first + width)], bounds)
         margin = _RANGES * (high - low)
         wild = ((part > high + margin) | (part < low - margin)) & (margin > 0) & ~explained[:, None]
         for row, channel in np.argwhere(wild):
@@ -56,13 +56,10 @@ def blank_spikes(values: np.ndarray, bounds: np.ndarray, observed: int) -> Spike
     return spikes
 
 
-def _range_before(
-    values: np.ndarray, series: np.ndarray, bounds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    ends = []
-    for sign in (-1, 1):
-        filled = pd.DataFrame(np.where(np.isnan(values), -np.inf, sign * values))
-        highest = np.roll(filled.groupby(series).cummax().to_numpy(), 1, 0)
-        highest[bounds[:-1]] = -np.inf
-        ends.append(sign * np.where(np.isinf(highest), np.nan, highest))
-    return ends[0], ends[1]
+def _range_before(values: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    finite = np.where(np.isfinite(values), values, np.nan)
+    low, high = np.full((2, *values.shape), np.nan, values.dtype)
+    for start, end in pairwise(bounds.tolist()):
+        np.fmin.accumulate(finite[start : end - 1], out=low[start + 1 : end])
+        np.fmax.accumulate(finite[start : end - 1], out=high[start + 1 : end])
+    return low, high

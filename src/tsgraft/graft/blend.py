@@ -54,18 +54,20 @@ def blend_weights(quantiles: Tensor, windows: Windows, prior: Tensor, wary: bool
 
 def _tilts(gaps: Tensor, prior: Tensor, groups: Tensor, count: int, evidence: float) -> Tensor:
     """[group, member] changes to the log of each cell's weights, by exponentiated gradient descent."""
-    levels, logs = gaps.new_tensor(JUDGED), prior.log()
+    # With the cells last, the sums over a few levels and members run on whole vectors.
+    gaps, prior = gaps.permute(2, 1, 0).contiguous(), prior.T.contiguous()
+    levels, logs = gaps.new_tensor(JUDGED)[:, None], prior.log()
 
     def summed(values: Tensor) -> Tensor:
-        return values.new_zeros(count, *values.shape[1:]).index_add_(0, groups, values)
+        return values.new_zeros(len(values), count).scatter_add_(1, groups.expand_as(values), values).T
 
-    over = (gaps * prior[:, None]).sum(-1)
-    loss = summed((over * ((over > 0).float() - levels)).sum(1))[:, None].clamp(min=1e-12)
-    tilt, before = gaps.new_zeros(2, count, gaps.shape[-1])
+    over = (gaps * prior[:, None]).sum(0)
+    loss = summed((over * ((over > 0).float() - levels)).sum(0, keepdim=True)).clamp(min=1e-12)
+    tilt, before = gaps.new_zeros(2, count, len(gaps))
     pace = gaps.new_full((count, 1), 4.0)
     for turn in range(_ROUNDS):
-        over = (gaps * (logs + tilt[groups]).softmax(-1)[:, None]).sum(-1)
-        slope = summed((((over > 0).float() - levels)[..., None] * gaps).sum(1)) / loss
+        over = (gaps * (logs + tilt.T.gather(1, groups.expand_as(logs))).softmax(0)[:, None]).sum(0)
+        slope = summed((((over > 0).float() - levels) * gaps).sum(1)) / loss
         rate = (
             pace / (1 + turn / 10) / (slope.amax(1, keepdim=True) - slope.amin(1, keepdim=True)).clamp(min=1)
         )

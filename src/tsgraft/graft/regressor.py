@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from tsgraft.core.forecast import Forecast, normal_scores
+from tsgraft.core.products import affine
 from tsgraft.core.task import Task
 from tsgraft.data.windows import Panel, Windows
 from tsgraft.graft.levels import LEVELS, from_quantiles
@@ -67,6 +68,8 @@ class _Linears(nn.Module):
         self.bias = nn.Parameter(torch.empty(networks, 1, outputs).uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu and not torch.is_grad_enabled():
+            return torch.stack([*map(affine, x, self.weight, self.bias[:, 0])])
         return torch.baddbmm(self.bias, x.flatten(1, -2), self.weight).unflatten(1, x.shape[1:-1])
 
 

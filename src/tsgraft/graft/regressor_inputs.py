@@ -22,6 +22,7 @@ _MOST_NAMED_SERIES = 32
 _MOST_JOINT_TARGETS = 8
 _MOST_COVARIATES = 32
 _LIMIT = 30
+Offsets = np.ndarray | int
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,19 @@ class _Past:
         self.values = nn.functional.pad(values, (1, 0), value=torch.nan)
         self.sums, self.counts = self.values.nan_to_num().cumsum(1), (~self.values.isnan()).cumsum(1)
 
-    def _places(self, offsets: Tensor | int) -> Tensor:
-        return (torch.as_tensor(offsets) + self.values.shape[1]).clamp(min=0)
+    def _read(self, series: Tensor, offsets: Offsets) -> Tensor:
+        places = np.maximum(np.asarray(offsets) + series.shape[1], 0)
+        flat = torch.from_numpy(places.reshape(1, -1)).to(series.device)
+        return series.gather(1, flat.expand(len(series), -1)).view(len(series), *places.shape)
 
-    def at(self, offsets: Tensor | int) -> Tensor:
-        return self.values[:, self._places(offsets)]
+    def at(self, offsets: Offsets) -> Tensor:
+        return self._read(self.values, offsets)
 
-    def mean(self, end: Tensor | int, rows: Tensor | int) -> Tensor:
+    def mean(self, end: Offsets, rows: Offsets) -> Tensor:
         """Of the rows before the offset `end`."""
-        last, before = torch.broadcast_tensors(self._places(end - 1), self._places(end - 1 - rows))
-        return (self.sums[:, last] - self.sums[:, before]) / (self.counts[:, last] - self.counts[:, before])
+        ends = np.stack(np.broadcast_arrays(end - 1, end - 1 - rows))
+        sums, counts = (self._read(running, ends) for running in (self.sums, self.counts))
+        return (sums[:, 0] - sums[:, 1]) / (counts[:, 0] - counts[:, 1])
 
 
 class RegressorInputs(nn.Module):
@@ -111,7 +115,7 @@ class RegressorInputs(nn.Module):
         return np.array([[[zlib.crc32(text.encode()) for text in own] for own in row] for row in texts])
 
     def forward(self, batch: Windows) -> Inputs:
-        task, season, device = self.task, self.seasons[0], batch.history.device
+        task, season = self.task, self.seasons[0]
         values = self._rows(batch.history[..., : task.n_targets])
         centre = values.nanmean(1, keepdim=True).nan_to_num()
         past, lag = _Past(values - centre), season if self.short_seasons or season <= 12 else 1
@@ -124,8 +128,8 @@ class RegressorInputs(nn.Module):
         def own(x: Tensor) -> Tensor:
             return (x - level.view(-1, *[1] * (x.ndim - 1))) / scale.view(-1, *[1] * (x.ndim - 1))
 
-        lags = own(past.at(-1 - torch.arange(min(max(2 * season, 12), 48))))
-        means = own(past.mean(0, max(season, 2) * torch.tensor([2, 4, 8, 16, 64])))
+        lags = own(past.at(-1 - np.arange(min(max(2 * season, 12), 48))))
+        means = own(past.mean(0, max(season, 2) * np.array([2, 4, 8, 16, 64])))
         height = (level + centre - self._rows(batch.zero)) / scale
         window = [
             lags,
@@ -134,25 +138,26 @@ class RegressorInputs(nn.Module):
             height.asinh() / 2,
             lags.isnan().float().mean(1, keepdim=True),
         ]
-        ahead, cycles = torch.arange(task.horizon), torch.arange(_CYCLES)
+        ahead, cycles = np.arange(task.horizon), np.arange(_CYCLES)
         steps = [
-            x.to(device).expand(len(values), -1) for x in (2 * ahead / task.horizon - 1, 1 / (1 + ahead))
+            values.new_tensor(x).expand(len(values), -1)
+            for x in (2 * ahead / task.horizon - 1, 1 / (1 + ahead))
         ]
         for cycle in self.seasons if season > 1 else ():
             back = ahead - cycle * (ahead // cycle + 1)  # the latest row of each step's phase
             same, levels = (
-                own(past.at(back[:, None] - cycle * cycles)),
+                own(past.at(back - cycle * cycles[:, None])),
                 own(past.mean(-cycle * cycles, season)),
             )
-            shape, lasts = same - levels[:, None], own(past.at(-1 - cycle * cycles))
-            steps += [same[..., 0], same[..., 1], shape[..., :3].nanmean(-1), shape.nanmean(-1)]
-            steps += [own(past.at(back - 1)), own(past.at((back + 1).clamp(max=-1)))]
+            shape, lasts = same - levels[..., None], own(past.at(-1 - cycle * cycles))
+            steps += [same[:, 0], same[:, 1], shape[:, :3].nanmean(1), shape.nanmean(1)]
+            steps += [own(past.at(back - 1)), own(past.at((back + 1).clip(max=-1)))]
             window += [lasts[:, 1:2], levels[:, 1:2], (lasts - levels)[:, 1:].nanmean(1, keepdim=True)]
         steps += [part / scale for part in self._other_years(batch)]
         shared_window, shared_steps = self._shared(batch)
         window += [shared_window.repeat_interleave(task.n_targets, 0), self._labelled(batch).to(values)]
         every_step = torch.cat(
-            [torch.stack(steps, -1), shared_steps.repeat_interleave(task.n_targets, 0)], -1
+            [torch.stack(steps, 1).mT, shared_steps.repeat_interleave(task.n_targets, 0)], -1
         )
         tidy = (x.nan_to_num_(0, 0, 0).clamp_(-_LIMIT, _LIMIT) for x in (torch.cat(window, 1), every_step))
         weight = (scale / usual).nan_to_num(0, 0).clamp(max=3)
@@ -165,7 +170,7 @@ class RegressorInputs(nn.Module):
     def _shared(self, batch: Windows) -> tuple[Tensor, Tensor]:
         """What all targets of a window see: covariates, each other where they are few, and the calendar."""
         task, season, horizon = self.task, self.seasons[0], self.task.horizon
-        known, ahead = min(len(task.schema.known), _MOST_COVARIATES), torch.arange(horizon)
+        known, ahead = min(len(task.schema.known), _MOST_COVARIATES), np.arange(horizon)
         joint = task.n_targets if 1 < task.n_targets <= _MOST_JOINT_TARGETS else 0
         recent = batch.history[:, -max(4 * season, self.seasons[-1]) :]
         targets, recent = (
@@ -173,7 +178,7 @@ class RegressorInputs(nn.Module):
             recent[..., task.n_targets :][..., -2 * _MOST_COVARIATES :].clamp(-6, 6),
         )
         others = _Past(self._rows(torch.cat([targets, recent], -1)))
-        means = others.mean(0, torch.tensor([1, max(season // 6, 2), season, 4 * season])).unflatten(
+        means = others.mean(0, np.array([1, max(season // 6, 2), season, 4 * season])).unflatten(
             0, (len(batch), -1)
         )
         # A target's level may drift far from all that training saw, so only its moves count.
@@ -189,9 +194,7 @@ class RegressorInputs(nn.Module):
             steps.append(torch.stack(parts, -1).unflatten(0, (len(batch), known)).transpose(1, 2).flatten(2))
         periods = [cycle / k for cycle in self.short_seasons if self.year < math.inf for k in (1, 2, 3)]
         periods += [self.year, self.year / 2] * (task.length > 1.9 * self.year)
-        angle = torch.from_numpy(
-            (batch.ticks[:, None] + 1 + ahead.numpy())[..., None] / periods % 1 * 2 * np.pi
-        )
+        angle = torch.from_numpy((batch.ticks[:, None] + 1 + ahead)[..., None] / periods % 1 * 2 * np.pi)
         return window, torch.cat([*steps, angle.sin().to(window), angle.cos().to(window)], -1)
 
     def _other_years(self, batch: Windows) -> list[Tensor]:
@@ -209,9 +212,9 @@ class RegressorInputs(nn.Module):
                     batch.earlier(1 - back - reach, reach + horizon)[..., : self.task.n_targets]
                 )
                 before = torch.stack([rows[:, reach - k * week :][:, :horizon] for k in (1, 2, 3)])
-                then, end = _Past(rows), torch.arange(horizon) - horizon
+                then, end = _Past(rows), np.arange(horizon) - horizon
                 moved = (
-                    then.mean((end + season // 2 + 1).clamp(max=0), season)
+                    then.mean((end + season // 2 + 1).clip(max=0), season)
                     - then.mean(-horizon, season)[:, None]
                 )
                 years.append(torch.stack([rows[:, reach:] - before.nanmedian(0).values, moved]))

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from tsgraft.core.errors import TsgraftError, require
 from tsgraft.launch.folder import CACHE, Job, RunFolder
+from tsgraft.launch.memory import keep_freed_memory
 from tsgraft.launch.ranks import run_ranks, threads_each
 from tsgraft.training.hardware import launched_ranks, local_processes
 
@@ -85,6 +86,7 @@ def _recording_failure(folder: RunFolder) -> Iterator[None]:
 
 
 def _train(folder: RunFolder, sweep: Path | None, threads: int | None) -> None:
+    keep_freed_memory()
     import torch
 
     from tsgraft.backbones import cache

@@ -16,12 +16,12 @@ def forecast_table(
     batch: Windows, forecast: Forecast, levels: tuple[float, ...], backtest: bool = False
 ) -> pd.DataFrame:
     """One row for each window, step and channel."""
-    quantiles = in_raw_units(batch, forecast.quantiles)
+    quantiles = in_raw_units(batch, forecast.quantiles).T.copy()
     columns = keys_of(batch, backtest) | {"mean": in_raw_units(batch, forecast.mean[..., None])[:, 0]}
-    columns |= {f"{level:g}": quantiles[:, forecast.levels.index(level)] for level in levels}
+    columns |= {f"{level:g}": quantiles[forecast.levels.index(level)] for level in levels}
     if backtest:
         columns["actual"] = batch.raw_target.ravel()
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def samples_table(windows: Windows, parts: Iterable[tuple[Windows, Forecast]]) -> pd.DataFrame:
