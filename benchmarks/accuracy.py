@@ -39,9 +39,7 @@ SUITES = {
         "setting=illness_24 model=vae backbone=chronos_bolt",
     ],
     "graft": [f"setting={setting} seed={seed}" for setting in SETTINGS for seed in seeds(setting)],
-    "best": [
-        f"setting={setting} experiment=best seed=0" for setting in ("illness_24", "illness_60", "etth1_96")
-    ],
+    "best": [f"setting={setting} experiment=best seed=0" for setting in SETTINGS],
     "poster": [thinned(*run) for run in product(SETTINGS, BACKBONES, ("pca", *LEARNED))],
     "latents": [thinned("illness_24", "ttm", m, f"model.latents={k}") for m, k in product(REDUCING, LATENTS)],
     "ridge": [f"data={data} model=ridge" for data in MAL_DATA],

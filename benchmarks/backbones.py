@@ -2,7 +2,7 @@
 
     python -m benchmarks.backbones
 
-Both sides compute in fp32.
+Both sides compute in fp32, unless a row says that ours is in bf16.
 """
 
 import logging
@@ -10,8 +10,9 @@ import os
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import torch
@@ -28,7 +29,9 @@ from tsgraft.data.standard import ETTh1DataModule
 from tsgraft.data.windows import Windows
 
 CONTEXT, HORIZON, HEAD_EPOCHS = 512, 96, 10
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+ON_GPU = torch.cuda.is_available()
+DEVICE = torch.device("cuda:0" if ON_GPU else "cpu")
+SCALE = 16 if ON_GPU else 1  # times the windows, to fill the device
 OPTIONS: dict[str, Any] = {"context": CONTEXT, "horizon": HORIZON, "precision": "fp32"}
 MOMENT_SMALL = {"d_model": 512, "d_ff": 1024, "num_layers": 8, "num_heads": 6, "d_kv": 64}
 
@@ -47,7 +50,8 @@ class Race:
 
     def run(self) -> list[Any]:
         # Taking turns, and the best round of each, evens out a noisy machine.
-        rounds = [(timed(self.peer), timed(self.ours)) for _ in range(self.rounds)]
+        # A GPU's first round loads its kernels.
+        rounds = [(timed(self.peer), timed(self.ours)) for _ in range(self.rounds + 2 * ON_GPU)]
         peer, ours = (min(seconds for seconds, _ in side) for side in zip(*rounds, strict=True))
         peer_mse, ours_mse = (
             None if self.target is None else round(mse_loss(mean.to(DEVICE), self.target).item(), 4)
@@ -58,15 +62,16 @@ class Race:
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.process_time()
+    clock = time.perf_counter if ON_GPU else time.process_time
+    start = clock()
     result = work()
-    if DEVICE.type == "cuda":
-        torch.cuda.synchronize()  # spins, so the device's time counts
-    return time.process_time() - start, result
+    if ON_GPU:
+        torch.cuda.synchronize()
+    return clock() - start, result
 
 
 def pairs(windows: Windows, count: int) -> tuple[Tensor, Tensor]:
-    some = windows.thinned(count)
+    some = windows.thinned(SCALE * count)
     return some.context.to(DEVICE), some.target.to(DEVICE)
 
 
@@ -80,11 +85,11 @@ def with_gradient(forecast: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) ->
 def ttm_races(data: ETTh1DataModule) -> Iterator[Race]:
     from tsfm_public.models.tinytimemixer import TinyTimeMixerForPrediction
 
-    backbone = TTM(**OPTIONS)
-    model = backbone.checkpoint.pretrained(TinyTimeMixerForPrediction).requires_grad_(False).to(DEVICE)
+    full, half = (TTM(**OPTIONS | {"precision": precision}) for precision in ("fp32", "bf16"))
+    model = full.checkpoint.pretrained(TinyTimeMixerForPrediction).requires_grad_(False).to(DEVICE)
     x, y = pairs(data.val, 32)
 
-    def race(work: str, call: Callable[[Any], Tensor], target: Tensor) -> Race:
+    def race(work: str, backbone: TTM, call: Callable[[Any], Tensor], target: Tensor = y) -> Race:
         return Race(
             f"TTM, {work}",
             "granite-tsfm",
@@ -94,12 +99,16 @@ def ttm_races(data: ETTh1DataModule) -> Iterator[Race]:
             rounds=20,
         )
 
-    yield race("forward, 32 windows", lambda forecast: forecast(x), y)
-    yield race("with the input gradient, 32 windows", lambda forecast: with_gradient(forecast, x, y), y)
-    yield race("forward, 1 window", lambda forecast: forecast(x[:1]), y[:1])
+    for note, backbone in {"": full, ", ours in bf16": half}.items():
+        size = f"{len(x)} windows{note}"
+        yield race(f"forward, {size}", backbone, lambda forecast: forecast(x))
+        yield race(
+            f"with the input gradient, {size}", backbone, lambda forecast: with_gradient(forecast, x, y)
+        )
+    yield race("forward, 1 window", full, lambda forecast: forecast(x[:1]), y[:1])
 
 
-def chronos_race(backbone: Any, work: str, x: Tensor, y: Tensor, **race: Any) -> Race:
+def chronos_race(backbone: Any, work: str, x: Tensor, y: Tensor, rounds: int, scored: bool = True) -> Race:
     """Both sides' point forecast is the mean of their quantiles."""
     from chronos import BaseChronosPipeline
 
@@ -113,16 +122,20 @@ def chronos_race(backbone: Any, work: str, x: Tensor, y: Tensor, **race: Any) ->
 
     backbone.network(x.device)
     name = f"{work}, {len(x)} windows"
-    return Race(name, "chronos-forecasting pipeline", peer, lambda: backbone(x).mean, target=y, **race)
+    return Race(
+        name, "chronos-forecasting pipeline", peer, lambda: backbone(x).mean, y if scored else None, rounds
+    )
 
 
-def chronos_races(data: ETTh1DataModule) -> Iterator[Race]:
+def chronos_races(data: ETTh1DataModule, random_chronos2: str | None = None) -> Iterator[Race]:
     x, y = pairs(data.val, 24)
     # Past 64 steps the pipeline unrolls nine paths and we one, which is another computation.
     yield chronos_race(
         ChronosBolt(**OPTIONS | {"horizon": 64}), "Chronos-Bolt tiny, 64 steps", x, y[:, :64], rounds=3
     )
-    yield chronos_race(Chronos2(**OPTIONS), "Chronos-2", *pairs(data.val, 4), rounds=2)
+    work = "Chronos-2 (random weights)" if random_chronos2 else "Chronos-2"
+    backbone = Chronos2(**OPTIONS, name=random_chronos2, memory_mb=1024)  # as in its config
+    yield chronos_race(backbone, work, *pairs(data.val, 4), rounds=2, scored=not random_chronos2)
 
 
 def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
@@ -136,7 +149,7 @@ def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
     model.init()
     model.to(DEVICE).train()
     backbone = Moment(**OPTIONS, name=folder, memory_mb=1024)  # as in its config
-    backbone.network(torch.empty(0, device=DEVICE).device)
+    backbone.network(DEVICE)
     train, val = pairs(data.train, 16), pairs(data.val, 4)
 
     def by_channel(x: Tensor) -> Tensor:
@@ -150,7 +163,7 @@ def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
         by_channel(val[0])
 
     yield Race(
-        "MOMENT-small (random weights), head fit, 16 + 4 windows",
+        f"MOMENT-small (random weights), head fit, {len(train[0])} + {len(val[0])} windows",
         f"momentfm, {HEAD_EPOCHS} epochs scaled up from one",
         epoch,
         lambda: backbone.fit_head([train], [val]),
@@ -159,15 +172,14 @@ def moment_races(data: ETTh1DataModule, folder: str) -> Iterator[Race]:
     model.requires_grad_(False)
     x, y = pairs(data.val, 8)
     yield Race(
-        "MOMENT-small (random weights), adapter step, 8 windows",
+        f"MOMENT-small (random weights), adapter step, {len(x)} windows",
         "momentfm's defaults, channel by channel",
         lambda: with_gradient(by_channel, x, y),
         lambda: with_gradient(lambda x: backbone(x).mean, x, y),
     )
 
 
-@torch.no_grad()
-def main() -> None:
+def prepared() -> ETTh1DataModule:
     os.environ["TSGRAFT_CACHE"] = "off"
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
@@ -175,17 +187,21 @@ def main() -> None:
     torch.manual_seed(0)
     data = ETTh1DataModule(HORIZON, CONTEXT, val_share=0.2)
     data.setup()
-    rows = []
+    return data
+
+
+@torch.no_grad()
+def table_of(races: Iterable[Race], device: str) -> dict[str, Any]:
+    columns = ["work", "peer", "peer, s", "ours", "ratio", "peer's MSE", "ours"]
+    title = f"Backbones on {device}, on ETTh1's validation windows"
+    return table(title, columns, [race.run() for race in races])
+
+
+def main() -> None:
+    data = prepared()
     with tempfile.TemporaryDirectory() as folder:
-        for races in ttm_races(data), chronos_races(data), moment_races(data, folder):
-            for race in races:
-                rows.append(race.run())
-                print(rows[-1])
-    columns = ["work", "peer", "peer, CPU s", "ours", "ratio", "peer's MSE", "ours"]
-    device = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "the CPU"
-    save_tables(
-        "backbones", [table(f"Backbones in fp32 on {device}, on ETTh1's validation windows", columns, rows)]
-    )
+        races = chain(ttm_races(data), chronos_races(data), moment_races(data, folder))
+        save_tables("backbones", [table_of(races, "a GPU" if ON_GPU else "the CPU")])
 
 
 if __name__ == "__main__":

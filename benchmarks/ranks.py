@@ -8,6 +8,7 @@ from benchmarks.common import cost_of, save_tables, saved, table, train
 JOBS = {
     "adapter": "model=linear_vae setting=etth1_96",
     "mal": "model=mal data=us_climate data.all_locations=true",
+    "wide": "model=mal data.rows=700 data.channels=200",
     "graft": "data.ids=2000 data.rows=150 data.channels=1 accelerator.precision=fp32",
 }
 PRODUCTS = "import torch; x = torch.rand(768, 768); [x @ x is None for _ in range(1000)]"

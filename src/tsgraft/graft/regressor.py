@@ -68,7 +68,7 @@ class _Linears(nn.Module):
         self.bias = nn.Parameter(torch.empty(networks, 1, outputs).uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cpu and not torch.is_grad_enabled():
+        if x.is_cpu and not torch.is_grad_enabled():  # oneDNN has no batched product in fp32
             return torch.stack([*map(affine, x, self.weight, self.bias[:, 0])])
         return torch.baddbmm(self.bias, x.flatten(1, -2), self.weight).unflatten(1, x.shape[1:-1])
 
