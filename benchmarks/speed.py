@@ -30,7 +30,9 @@ def jobs() -> dict[str, Any]:
         cost, result = measured("peers", name, python=os.environ.get("PEER_PYTHON", sys.executable))
         rows.append([f"neuralforecast {name}, {how}", *costs(cost), result["mse"]])
     for overrides in ("model=graft", "experiment=fast", "model=ridge"):
-        run = train(f"setting=etth1_96 {overrides}")
+        _, run, _ = sorted(
+            (train(f"setting=etth1_96 {overrides}") for _ in range(3)), key=lambda r: r.cost.cpu_s
+        )
         rows.append([f"tsgraft `{overrides}`", *costs(run.cost), run.metrics["test/mse"]])
     rows = [[*row, rows[0][2] / row[2]] for row in rows]
     columns = ["job", *COSTS, "test MSE", "times as fast as NHITS"]

@@ -15,7 +15,7 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = F
     """`x @ weight + bias` for weights [input, output] and a frozen bias, and then GELU if asked."""
     small = x.numel() * weight.shape[1] < _WORTH_A_CALL
     if small or not (ONEDNN and x.is_cpu and x.dtype == torch.float32) or torch.compiler.is_compiling():
-        y = x @ weight if bias is None else (x @ weight).add_(bias)
+        y = x @ weight if bias is None else bias.addmm(x, weight) if x.ndim == 2 else (x @ weight).add_(bias)
     elif torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad):
         y = _Affine.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
     elif bias is None or bias.ndim == 1:
