@@ -107,6 +107,9 @@ def fit_and_score_all(folder, backbone):
         }
     results["targets"] = grown_on_many_targets("ddp_cpu")
     results["resumed"] = grown_whole_and_resumed(folder / "checkpoints")
+    options = [*MODELS["graft"], *backbone, "model.growth.gates=false"]
+    grafted = api.fit(many_targets(), *options, horizon=2, context=32, accelerator="ddp_cpu")
+    results["grafted"] = grafted.model.network.state_dict()
     computed = []
     results["lone"] = map_sharded(lambda part: Forecast(torch.ones(1, 2, 3)[part], levels=(0.5,)), 1).mean
     results["rounds"] = [len(batch) for batch in fitted.test_windows()[:5].rounds(2)]
@@ -173,6 +176,11 @@ def test_ranks_that_share_out_the_targets_grow_what_one_process_does(shared):
     assert totals["blocks"] == shared[1]["targets"][1]["blocks"] > 33
     torch.testing.assert_close(shared[1]["targets"][0], shared[2]["targets"][0], rtol=0, atol=0)
     torch.testing.assert_close(shared[1]["targets"][0], forecast, rtol=0, atol=0.02)
+
+
+def test_a_graft_shares_out_its_targets_after_stages_that_share_gradients(shared):
+    assert shared[1]["grafted"]["depth"] > 0
+    torch.testing.assert_close(shared[1]["grafted"], shared[2]["grafted"], rtol=0, atol=0)
 
 
 def test_ranks_that_share_out_the_targets_resume_exactly(shared):
