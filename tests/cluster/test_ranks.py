@@ -107,7 +107,7 @@ def fit_and_score_all(folder, backbone):
         }
     results["targets"] = grown_on_many_targets("ddp_cpu")
     results["resumed"] = grown_whole_and_resumed(folder / "checkpoints")
-    options = [*MODELS["graft"], *backbone, "model.growth.gates=false"]
+    options = [*MODELS["graft"], *backbone, "+model.growth.gates=false"]
     grafted = api.fit(many_targets(), *options, horizon=2, context=32, accelerator="ddp_cpu")
     results["grafted"] = grafted.model.network.state_dict()
     computed = []
