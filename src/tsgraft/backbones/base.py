@@ -17,6 +17,7 @@ from tsgraft.backbones.rollout import roll_out
 from tsgraft.core.building import plain_options
 from tsgraft.core.errors import TsgraftError, require_choice, require_counts
 from tsgraft.core.forecast import Forecast
+from tsgraft.core.products import ONEDNN
 
 Batches = Iterable[tuple[Tensor, Tensor]]
 _LOADING = threading.Lock()
@@ -190,4 +191,6 @@ def has_bf16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bf16, rather than emulating it."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # oneDNN does the products, and ONEDNN_MAX_CPU_ISA may keep it from those instructions.
+    native = device.type == "cpu" and ONEDNN and torch.cpu._is_avx512_bf16_supported()
+    return native and torch.ops.mkldnn._is_mkldnn_bf16_supported()
