@@ -68,7 +68,8 @@ class _Bolt(Network):
         hidden = self.start.repeat(len(series), 1)
         for layer in self.decoder:
             hidden = layer(hidden, memory, mask)
-        return self.head(t5.rms_norm(hidden, self.eps)).unflatten(-1, (len(self.levels), -1)).mT
+        token = t5.rms_norm(hidden, self.eps)[:, None]
+        return self.head(token).view(len(series), len(self.levels), -1).mT
 
 
 class _DecoderLayer(nn.Module):
