@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.common import cost_of, save_tables, saved, table, train
+from benchmarks.common import Run, cost_of, save_tables, saved, table, train
 
 JOBS = {
     "adapter": "model=linear_vae setting=etth1_96",
@@ -11,6 +11,7 @@ JOBS = {
     "wide": "model=mal data.rows=700 data.channels=200",
     "graft": "data.ids=2000 data.rows=150 data.channels=1 accelerator.precision=fp32",
 }
+SHORT_S = 60
 PRODUCTS = "import torch; x = torch.rand(768, 768); [x @ x is None for _ in range(1000)]"
 COLUMNS = [
     "job",
@@ -34,10 +35,17 @@ def ceiling() -> float:
         return 2 * seconds(0) / max(pool.map(seconds, range(2)))
 
 
+def pair(job: str) -> list[Run]:
+    return [train(f"{job} accelerator={on}") for on in ("cpu", "ddp_cpu")]
+
+
 def main() -> None:
     rows = {row[0]: row for found in saved("ranks").get("tables", []) for row in found["rows"]}
     for name in sys.argv[1:] or JOBS:
-        runs = [train(f"{JOBS[name]} accelerator={on}") for on in ("cpu", "ddp_cpu")]
+        pairs = [pair(JOBS[name])]
+        if pairs[0][0].cost.wall_s < SHORT_S:
+            pairs += [pair(JOBS[name]) for _ in range(2)]
+        runs = sorted(pairs, key=lambda own: own[0].cost.wall_s / own[1].cost.wall_s)[len(pairs) // 2]
         walls = [run.cost.wall_s for run in runs]
         errors, windows = ([run.metrics[key] for run in runs] for key in ("test/mse", "test/windows"))
         label = f"`{JOBS[name]}`"
