@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import Trainer, seed_everything
 from pytorch_lightning.callbacks import ModelCheckpoint
 
 import tsgraft as api
@@ -94,6 +94,7 @@ def grown_whole_and_resumed(folder):
 
 def fit_and_score_all(folder, backbone):
     torch.set_num_threads(1)
+    seed_everything(5)  # each fit has a seed of its own
     results = {}
     for name in MODELS:
         fitted = fit(name, [f"backbone.name={folder}/weights"] if name == "moment" else backbone, "ddp_cpu")

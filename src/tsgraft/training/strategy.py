@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.seed import isolate_rng
 
 from tsgraft.core.errors import require
 from tsgraft.training.hardware import (
@@ -27,6 +28,10 @@ class _DDP(DDPStrategy):
 
     def __init__(self) -> None:
         super().__init__(find_unused_parameters=True, broadcast_buffers=False)
+
+    def setup_distributed(self) -> None:
+        with isolate_rng():  # it repeats any earlier `seed_everything`, which would overrule the fit's seed
+            super().setup_distributed()
 
     def configure_ddp(self) -> None:
         if getattr(self.model, "ranks_train_alike", False):  # then the idle parts need not be sent
