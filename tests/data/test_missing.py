@@ -39,6 +39,14 @@ def test_a_small_code_among_small_values_is_missing(code, read):
     np.testing.assert_array_equal(read(column(*index)).values.ravel(), pd.Series(index).replace(code, np.nan))
 
 
+@pytest.mark.parametrize("code", [-99, -99.9])
+def test_a_code_beside_its_opposite_among_percentages_is_missing(code, read):
+    humidity = [40, code, -code, 63, code, code, 81]
+    np.testing.assert_array_equal(
+        read(column(*humidity)).values.ravel(), pd.Series(humidity).replace(code, np.nan)
+    )
+
+
 @pytest.mark.parametrize("cell", ["11 p", "11 (e)", "11[1]", "11†"])
 def test_a_flag_after_a_number(cell, read):
     assert read(column(1, cell, 3)).values.ravel().tolist() == [1, 11, 3]

@@ -34,8 +34,8 @@ def find_codes(cells: Cells, name: str, values: np.ndarray) -> tuple[float, ...]
     low, high, codes = rest.min(), rest.max(), []
     for code in suspects:
         repeated = (values == code).sum() > 2
-        # Beside 9.99, its opposite is a refund.
-        far_below = low - code > (high - low) / (1 + 3 * repeated) and -code not in rest
+        refund = code > -10 and -code in rest  # of a price such as 9.99
+        far_below = low - code > (high - low) / (1 + 3 * repeated) and not refund
         if code < 0 and (far_below or (low >= 0 and code <= -999)):
             codes.append(code)
         elif code > _FAR_ABOVE * max(high, -low) > 0:
