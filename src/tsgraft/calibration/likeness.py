@@ -20,7 +20,11 @@ def _recent(batch: Windows) -> torch.Tensor:
 
 def sparse(batch: Windows) -> np.ndarray:
     """[batch, channel]: whether the series is often zero of late."""
-    values, zero = _recent(batch).numpy(), batch.zero.cpu().numpy()
+    return _often_zero(_recent(batch).numpy(), batch)
+
+
+def _often_zero(values: np.ndarray, batch: Windows) -> np.ndarray:
+    zero = batch.zero.cpu().numpy()
     return (np.abs(values - zero) < 1e-5 * (1 + np.abs(zero))).sum(1) > 0.1 * (~np.isnan(values)).sum(1)
 
 
@@ -40,7 +44,7 @@ def labels(batch: Windows) -> np.ndarray:
     wanders = moves(season * max(2, min(6, values.shape[1] // season // 4))).nanmedian(1).values > 1.5 * usual
     wanders |= near.diff(dim=1).abs().nanmedian(1).values < 0.6 * usual  # its seasonal changes last
     spiky = near.square().nanmean(1).sqrt() > 2.2 * usual  # 1.5 for a normal
-    kinds = np.where(sparse(batch), SPARSE, (wanders + 2 * spiky).numpy())
+    kinds = np.where(_often_zero(values.numpy(), batch), SPARSE, (wanders + 2 * spiky).numpy())
     return (batch.panel.scaler.key_offsets[batch.series, None] * 2**32).astype(np.int64) * KINDS + kinds
 
 

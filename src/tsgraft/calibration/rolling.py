@@ -87,6 +87,8 @@ class RollingCalibration:
         if errors.widths is not None:
             median, widths = errors.at((0.5,)), torch.from_numpy(errors.widths.of(labels(batch)))
             scores = median + (scores - median) * widths[:, None, :, None]
+        if not self.calibrator.trust:
+            return scores
         exempt = torch.from_numpy(self.calibrator.exempt(sparse(batch)))[:, None, :, None]
         return torch.where(exempt, normal, scores) if exempt.any() else scores
 

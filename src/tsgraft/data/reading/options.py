@@ -10,21 +10,12 @@ import pandas as pd
 
 from tsgraft.core.errors import TsgraftError, require, require_choice, require_counts, unknown
 from tsgraft.core.task import Schema
+from tsgraft.data.reading.decimal_years import FRACTIONS
 
 _SIGNS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 _CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
-    "year_part": (
-        "half",
-        "quarter",
-        "month",
-        "week",
-        "epiweek",
-        "day",
-        "fraction",
-        "day_fraction",
-        "julian_fraction",
-    ),
+    "year_part": ("half", "quarter", "month", "week", "epiweek", "day", *FRACTIONS),
     "decimal": ("comma", "point", ",", "."),
     "duplicates": ("mean", "sum", "first", "last"),
 }
